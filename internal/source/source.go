@@ -1,0 +1,164 @@
+// Package source is what the exporter asks of a database.
+//
+// An error that needs an operator is a *problem.Error; any other is retried. No error holds a secret or a row value.
+package source
+
+import (
+	"context"
+	"time"
+
+	"github.com/lakefeed/lakefeed/internal/problem"
+	"github.com/lakefeed/lakefeed/internal/rows"
+	"github.com/lakefeed/lakefeed/manifest"
+)
+
+// Position is a point between two transactions.
+type Position = manifest.Position
+
+// Options are the settings that every kind of source takes.
+type Options struct {
+	URL string
+	// Schemas are the schemas or databases to export; empty means the default one.
+	Schemas []string
+	// MaxConns bounds the connections that snapshots read through.
+	MaxConns       int
+	ConnectTimeout time.Duration
+	// Password, if set, is asked before each connection, as IAM authentication needs.
+	Password func(ctx context.Context, hostPort, user string) (string, error)
+	// LakeID marks what the lake owns in the source. Slot and Publication name it, where the source has such things.
+	LakeID, Slot, Publication string
+	// SnapshotOnly asks for no more than SELECT rights, also on a replica: no log is read, and tables need no identity.
+	SnapshotOnly bool
+}
+
+// Source is a database. It is safe for concurrent use, connects when it needs to, and reconnects after a failure.
+// It takes no user's table for more than reading, and waits for a lock only briefly.
+type Source interface {
+	Log
+
+	// Describe identifies the server.
+	Describe(ctx context.Context) (Server, error)
+	// Discover describes every table in the schemas, in name order. It is called before each commit, so it is
+	// cheap while nothing changes. Results are immutable, and an unchanged table may keep its pointer.
+	Discover(ctx context.Context) ([]*Table, error)
+	// Compare says what became of a table since known was read, apart from what the stream reports.
+	// Both have the types that Discover gave.
+	Compare(known *manifest.SourceTable, now *Table) Drift
+	// CheckType says why a column cannot be decoded to another type than its own. Any column can become a string.
+	CheckType(column manifest.SourceColumn, want manifest.Type) error
+	// Grants says what each role may read, by role and full table name. No roles means all but the system's.
+	Grants(ctx context.Context, roles []string) (map[string]manifest.Role, error)
+	// Preflight checks the server and the user for exporting these tables, and changes nothing.
+	Preflight(ctx context.Context, tables []*Table) []problem.Check
+
+	// Publish makes the log carry exactly these tables, and is cheap when it does. Discover shows the result.
+	// It returns, by full name, the tables that it could not add just now, as when they are locked.
+	Publish(ctx context.Context, tables []*Table) (postponed map[string]error, err error)
+	// Attach makes the source keep its log from now on, in place of whatever it kept for this lake, and returns a
+	// snapshot at that position. It checks the server's settings first, and leaves nothing behind if it fails.
+	Attach(ctx context.Context) (Snapshot, error)
+	// AttachAt is Attach without a snapshot, at a position that the log still holds. It returns it in normal form.
+	AttachAt(ctx context.Context, from Position) (Position, error)
+	// Detach removes what the lake owns in the source and says what that was. It is safe to repeat.
+	Detach(ctx context.Context) (removed []string, err error)
+
+	// Snapshot opens a snapshot of these tables at the present position.
+	Snapshot(ctx context.Context, tables []*manifest.SourceTable) (Snapshot, error)
+	// CheckContinuity proves that the log goes on from a position of the server with that identity.
+	// If it does not, the error wraps ErrContinuity.
+	CheckContinuity(ctx context.Context, identity string, from Position) error
+	// Follow checks continuity and then hands the log to the handler until ctx ends or something fails. Before it
+	// returns it acknowledges once more, if it can. The connection stays alive while the handler blocks.
+	Follow(ctx context.Context, stream Stream, handler Handler) error
+	// Now returns a position that includes every transaction committed so far. Follow reaches it promptly, even if
+	// nothing else is written.
+	Now(ctx context.Context) (Position, error)
+	// Usage measures the log against an acknowledged position, and writes nothing.
+	Usage(ctx context.Context, acknowledged Position) (Usage, error)
+
+	Close()
+}
+
+// Log orders the positions of one source.
+type Log interface {
+	// Reached reports whether every transaction before target is also before at.
+	Reached(at, target Position) bool
+	// Includes reports whether a transaction, given by its Transaction.Position, lies before a position.
+	Includes(at, transaction Position) bool
+}
+
+// Server identifies a database server.
+type Server struct {
+	// Kind is "postgres" or "mysql".
+	Kind    string
+	Version string
+	// Identity is what CheckContinuity takes. It may change in a failover that keeps continuity.
+	Identity string
+	// DefaultSchema is left out of Glue names.
+	DefaultSchema string
+	// Slot and Publication are empty if the source has no such things.
+	Slot, Publication string
+}
+
+// Usage is the state of the source's log.
+type Usage struct {
+	// End is where the log ends.
+	End Position
+	// RetainedBytes is the log that the source has to keep for this lake.
+	RetainedBytes int64
+	// Slots and MaxSlots are zero if the source has none.
+	Slots, MaxSlots int
+}
+
+// Table is a table as Discover finds it.
+type Table struct {
+	manifest.SourceTable
+	// Unfit, if set, says why the table cannot be published safely or read whole.
+	Unfit *problem.Error
+	// Omitted lists the columns that the source cannot stream.
+	Omitted []manifest.OmittedColumn
+	// Partitions has the full names of a partitioned table's partitions, which are not tables of their own.
+	Partitions []string
+	// EstimatedRows and EstimatedBytes may be stale.
+	EstimatedRows, EstimatedBytes int64
+}
+
+// Drift is a change to a table that sent no rows.
+type Drift struct {
+	Kind DriftKind
+	// Reason is for people.
+	Reason string
+}
+
+// DriftKind says what it takes to follow a Drift.
+type DriftKind uint8
+
+// The kinds of drift.
+const (
+	// Same rows and columns; the description may differ otherwise, and replaces the known one.
+	Same DriftKind = iota
+	// Reshaped tables have columns added, dropped or renamed. Matching columns by ID, with the Backfill of new
+	// ones, gives the new rows from the old.
+	Reshaped
+	// Rewritten tables have to be read again.
+	Rewritten
+)
+
+// Snapshot reads tables as of one position. It is safe for concurrent use; calls wait for a free connection.
+// Tables come with the types that the exporter wants, which CheckType has allowed.
+type Snapshot interface {
+	// Position may be empty with Options.SnapshotOnly.
+	Position() Position
+	Time() time.Time
+	// Ranges splits a table into at least one piece, each of some tens of megabytes.
+	Ranges(ctx context.Context, table *manifest.SourceTable) ([]Range, error)
+	// Read emits the complete rows of one range, in any order. It fails with ErrChanged if the table is not as
+	// described or cannot be read as of the snapshot, and with a *MisfitError or ErrRowTooLarge for a bad row.
+	// The snapshot stays usable after these, and after an error from emit, which Read returns.
+	Read(ctx context.Context, table *manifest.SourceTable, piece Range, emit func(rows.Row) error) error
+	Close()
+}
+
+// Range is a piece of a table, in the source's own notation. Together the ranges also cover the table in a later
+// snapshot, as long as its Fingerprint is the same. It may hold key values.
+type Range string

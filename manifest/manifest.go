@@ -1,0 +1,219 @@
+// Package manifest defines the format of a lake and its one commit point, manifest.json.
+//
+// A Manifest and all that it points to are immutable once committed: a change starts from Next and replaces the
+// entries that it touches.
+package manifest
+
+import (
+	"maps"
+	"slices"
+	"time"
+)
+
+// The format that this build reads and writes.
+const (
+	Format  = "lakefeed"
+	Version = 1
+)
+
+// Phase is where a lake stands in its life.
+type Phase string
+
+// The phases.
+const (
+	Initialising Phase = "initialising"
+	Streaming    Phase = "streaming"
+	SnapshotOnly Phase = "snapshot_only"
+	TornDown     Phase = "torn_down"
+)
+
+// Manifest describes a lake at one commit. It holds no credential.
+type Manifest struct {
+	Format  string `json:"format"`
+	Version int    `json:"version"`
+	LakeID  string `json:"lake_id"`
+	// Epoch rises with each writer, which fences the one before.
+	Epoch  int64 `json:"epoch"`
+	Commit int64 `json:"commit"`
+	// UpdatedAt rises strictly, in whole milliseconds, and is the timestamp of the commit's Iceberg snapshots.
+	UpdatedAt time.Time `json:"updated_at"`
+	Phase     Phase     `json:"phase"`
+	// FoldedAt is the last commit at which every table was fully folded.
+	FoldedAt    time.Time `json:"folded_at,omitzero"`
+	CompactedAt time.Time `json:"compacted_at,omitzero"`
+	// ChangesOnly marks a lake that holds feeds and no current state.
+	ChangesOnly bool `json:"changes_only,omitempty"`
+	// HashKeyCheck tells one hash key from another without giving it away.
+	HashKeyCheck string `json:"hash_key_check,omitempty"`
+
+	Source  Source             `json:"source"`
+	Tables  map[string]*Table  `json:"tables"`
+	Schemas map[string]*Schema `json:"schemas"`
+	Roles   map[string]Role    `json:"roles,omitempty"`
+}
+
+// Position is a point between two transactions in a source's log, in the source's own notation.
+type Position string
+
+// Source identifies the database and says how far the lake has followed it.
+type Source struct {
+	Kind    string `json:"kind"`
+	Version string `json:"version"`
+	// Identity tells this server and history from any other; its form is private to the source.
+	Identity string `json:"identity"`
+	// Slot and Publication are set while the lake has them in the source.
+	Slot          string    `json:"slot,omitempty"`
+	Publication   string    `json:"publication,omitempty"`
+	InitPosition  Position  `json:"init_lsn,omitempty"`
+	InitTimestamp time.Time `json:"init_timestamp,omitzero"`
+	Position      Position  `json:"position,omitempty"`
+	// PositionTime is when the source was at Position.
+	PositionTime time.Time `json:"position_time,omitzero"`
+}
+
+// Status says whether a table follows its source.
+type Status string
+
+// Only an active table is exact at the manifest's position. The others keep their last good data, if they have any.
+const (
+	Active   Status = "active"
+	Excluded Status = "excluded"
+	Loading  Status = "loading"
+	Dropped  Status = "dropped"
+	Failed   Status = "failed"
+)
+
+// LoadOutcome says how a table's rows last came into the lake.
+type LoadOutcome string
+
+// The outcomes.
+const (
+	Loaded   LoadOutcome = "loaded"   // read for the first time
+	Resumed  LoadOutcome = "resumed"  // an interrupted read went on from its last finished range
+	Reloaded LoadOutcome = "reloaded" // read again
+	Kept     LoadOutcome = "kept"     // finished before an interruption, and not read again
+	Reshaped LoadOutcome = "reshaped" // rewritten from the lake's own files for new columns
+)
+
+// Table is one table of the source, exported or not.
+type Table struct {
+	Status Status `json:"status"`
+	Reason string `json:"reason,omitempty"`
+	// Try is the statement or setting that mends what Reason says.
+	Try           string   `json:"try,omitempty"`
+	Tags          []string `json:"tags,omitempty"`
+	PrimaryKey    []string `json:"primary_key,omitempty"`
+	RowCount      int64    `json:"row_count"`
+	Path          string   `json:"path,omitempty"`
+	SchemaVersion int      `json:"schema_version,omitempty"`
+	// CatalogName is the table's name in Glue.
+	CatalogName string `json:"catalog_name,omitempty"`
+	Iceberg
+
+	// SourceID is the SourceTable.ID; with FormerNames it keeps policies in force after a rename.
+	SourceID    string   `json:"source_id,omitempty"`
+	FormerNames []string `json:"former_names,omitempty"`
+	// Source describes the table that the files were read from.
+	Source   *SourceTable `json:"source_table,omitempty"`
+	LastLoad LoadOutcome  `json:"last_load,omitempty"`
+
+	// Parts and Overlay are keys of file lists, which together hold the rows.
+	Parts   string `json:"parts,omitempty"`
+	Overlay string `json:"overlay,omitempty"`
+	// RawBytes is the size of the rows in both lists before encoding.
+	RawBytes int64 `json:"raw_bytes,omitempty"`
+	Base     Copy  `json:"base,omitzero"`
+	Current  Copy  `json:"current,omitzero"`
+
+	Staged *Staged `json:"staged,omitempty"`
+	Feed   *Feed   `json:"changes,omitempty"`
+}
+
+// Iceberg points to the metadata of a table's newest Iceberg snapshot.
+type Iceberg struct {
+	// MetadataLocation is the URL of MetadataKey.
+	MetadataLocation string `json:"metadata_location,omitempty"`
+	MetadataKey      string `json:"metadata_key,omitempty"`
+	// Objects has the keys of the snapshot's manifest list and manifests, which keeps them from being collected.
+	Objects []string `json:"metadata_objects,omitempty"`
+}
+
+// Copy says which parts a table's base or current folder holds.
+type Copy struct {
+	Parts string `json:"parts"`
+	// Commit is the last one whose changes the parts hold.
+	Commit   int64     `json:"commit"`
+	Position Position  `json:"position"`
+	Time     time.Time `json:"time"`
+	// FirstNumber and NextNumber bound the numbers in the names of base files.
+	FirstNumber int `json:"first_number,omitempty"`
+	NextNumber  int `json:"next_number,omitempty"`
+}
+
+// Staged is a finished snapshot of a table that no reader sees yet. It lets an interrupted init keep its work.
+type Staged struct {
+	Parts  string       `json:"parts"`
+	Schema *Schema      `json:"schema"`
+	Source *SourceTable `json:"source_table"`
+	// The rows were read at positions from From to Until, which differ after a resumed read.
+	From    Position    `json:"from"`
+	Until   Position    `json:"until"`
+	Time    time.Time   `json:"time"`
+	Outcome LoadOutcome `json:"outcome"`
+}
+
+// Feed is a table's append-only list of changes. In Glue its name is the table's with FeedSuffix.
+type Feed struct {
+	Iceberg
+	Schema        *Schema `json:"schema"`
+	SchemaVersion int     `json:"schema_version"`
+	RowCount      int64   `json:"row_count"`
+	// Lists holds the files, oldest first.
+	Lists []FeedList `json:"lists"`
+}
+
+// FeedSuffix ends the Glue name of a feed.
+const FeedSuffix = "_changes"
+
+// FeedList is a file list with the commit time of each of its files, by which they expire.
+type FeedList struct {
+	Key    string    `json:"key"`
+	Oldest time.Time `json:"oldest"`
+}
+
+// Role is what the source lets one role read. It describes the source's grants and enforces nothing.
+type Role struct {
+	Tables map[string]Access `json:"tables"`
+}
+
+// Next returns the manifest of the following commit. It shares its tables and schemas with m.
+func (m *Manifest) Next(now time.Time) *Manifest {
+	next := *m
+	next.Commit++
+	next.UpdatedAt = now.UTC().Truncate(time.Millisecond)
+	if !next.UpdatedAt.After(m.UpdatedAt) {
+		next.UpdatedAt = m.UpdatedAt.Add(time.Millisecond)
+	}
+	next.Tables = maps.Clone(m.Tables)
+	next.Schemas = maps.Clone(m.Schemas)
+	return &next
+}
+
+// Edit replaces a table's entry by a copy, or by a new entry, and returns it for changing.
+func (m *Manifest) Edit(name string) *Table {
+	table := new(Table)
+	if old := m.Tables[name]; old != nil {
+		*table = *old
+	}
+	m.Tables[name] = table
+	return table
+}
+
+// Stamp marks the objects that are written for this commit.
+func (m *Manifest) Stamp() Stamp { return Stamp{Epoch: m.Epoch, Commit: m.Commit} }
+
+// TableNames lists the tables in order.
+func (m *Manifest) TableNames() []string { return slices.Sorted(maps.Keys(m.Tables)) }
+
+// HasData reports whether readers can query the table or its feed.
+func (t *Table) HasData() bool { return t.Parts != "" || t.Feed != nil }
