@@ -20,8 +20,6 @@ type Config struct {
 	Catalog manifest.Catalog
 	Changes Changes
 	Monitor Monitor
-	// Skipped has the sections that the command does not need and that use an unset variable.
-	Skipped Sections
 }
 
 // SourceKind is the kind of database.

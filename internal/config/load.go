@@ -72,7 +72,7 @@ func Default() *Config {
 }
 
 // Load reads a file. The variables of the required sections must be set, and source and storage must be present if
-// they are required. Any other section with an unset variable keeps its defaults and is named in Config.Skipped.
+// they are required. Any other section with an unset variable is left as in Default.
 func Load(path string, required Sections) (*Config, error) {
 	text, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -112,7 +112,6 @@ func read(root value, required Sections) (*Config, error) {
 		section.read(v, &next)
 		if mayBeAbsent && errors.Is(file.err, errUnset) {
 			file.err = nil
-			c.Skipped |= section.id
 			continue
 		}
 		*c = next

@@ -146,6 +146,24 @@ func (s Status) Count(status manifest.Status) (n int) {
 	return n
 }
 
+// Report is a Status with its verdict.
+type Report struct {
+	Status
+	Problems []string `json:"problems"`
+}
+
+// Report adds the result of Problems. A process that is not the writer passes no verdict, since its view may be old.
+func (s Status) Report(maxLag time.Duration) Report {
+	report := Report{Status: s, Problems: []string{}}
+	if s.Role == "" || s.Role == Writer {
+		report.Problems = append(report.Problems, s.Problems(maxLag)...)
+	}
+	return report
+}
+
+// Statuses lists the statuses of tables, those that most need attention first.
+var Statuses = []manifest.Status{manifest.Failed, manifest.Loading, manifest.Active, manifest.Excluded, manifest.Dropped}
+
 // lagAllowance is added to two flush intervals to give the lag that is tolerated by default.
 const lagAllowance = 5 * time.Minute
 
