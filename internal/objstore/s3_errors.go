@@ -56,7 +56,7 @@ func (s *S3) explain(a action, key string, err error) error {
 		return failure.WithTry("allow %s, and the use of the bucket's KMS key if it has one; lakefeed preflight --iam prints the policy", a.permissions)
 	case code == "InvalidBucketName", status == http.StatusNotImplemented, status == http.StatusNotFound, status == http.StatusMethodNotAllowed:
 		return failure.WithTry("check storage.bucket, storage.endpoint and storage.kms_key_id; the store must support conditional writes")
-	case code == "" && !errors.Is(err, context.Canceled):
+	case code == "" && !errors.Is(err, context.Canceled) && !errors.Is(err, context.DeadlineExceeded):
 		// Not wrapped: a cut connection can be an io.ErrUnexpectedEOF, which callers take for a short object.
 		return fmt.Errorf("cannot %s %s: no answer from %s: %v", a.verb, s.URL(key), s.server(), cause)
 	}
