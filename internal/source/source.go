@@ -27,6 +27,9 @@ type Options struct {
 	Password func(ctx context.Context, hostPort, user string) (string, error)
 	// LakeID marks what the lake owns in the source. Slot and Publication name it, where the source has such things.
 	LakeID, Slot, Publication string
+	// OwnsSlot says that the manifest records Slot as this lake's. It is the only proof for a slot with a name of the
+	// user's choice beside a publication that someone else made.
+	OwnsSlot bool
 	// SnapshotOnly asks for no more than SELECT rights, also on a replica: no log is read, and tables need no identity.
 	SnapshotOnly bool
 }
