@@ -141,7 +141,8 @@ func FromFlags(flags Flags, required Sections) (*Config, error) {
 	if flags.Source != "" {
 		kind := kindOfURL(flags.Source)
 		if kind == "" {
-			kind = Postgres
+			return nil, problem.Usage("--source is not a PostgreSQL or MySQL URL").
+				WithTry("postgresql://USER@HOST/DATABASE or mysql://USER@HOST/DATABASE")
 		}
 		root.set("source", mappingNode(textNode(string(kind)), textMapping("url", flags.Source)))
 	}
