@@ -2,7 +2,6 @@ package catalog
 
 import (
 	"bytes"
-	"compress/flate"
 	_ "embed"
 	"errors"
 	"io"
@@ -10,6 +9,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/klauspost/compress/flate"
 	"github.com/twmb/avro"
 	"github.com/twmb/avro/ocf"
 )
@@ -25,16 +25,24 @@ var (
 	manifestFileSchema  = sync.OnceValue(func() *avro.Schema { return avro.MustParse(manifestFileText) })
 )
 
+// statelessDeflate spares each file the megabyte that an ordinary compressor takes to set up.
+type statelessDeflate struct{ ocf.Codec }
+
+func (statelessDeflate) Compress(block []byte) ([]byte, error) {
+	var packed bytes.Buffer
+	err := flate.StatelessDeflate(&packed, block, true, nil)
+	return packed.Bytes(), err
+}
+
 // encodeAvro gives the same container file for the same input.
 func encodeAvro[T any](schema *avro.Schema, records []T, header map[string]string) ([]byte, error) {
-	options := []ocf.WriterOpt{ocf.WithSyncMarker([16]byte([]byte("lakefeed\x00\xffblocks")))}
+	options := []ocf.WriterOpt{
+		ocf.WithSyncMarker([16]byte([]byte("lakefeed\x00\xffblocks"))),
+		// Even a tiny file needs a codec: pyiceberg cannot read one that names none.
+		ocf.WithCodec(statelessDeflate{ocf.DeflateCodec(flate.BestSpeed)}),
+	}
 	for _, key := range slices.Sorted(maps.Keys(header)) {
 		options = append(options, ocf.WithMetadata(map[string][]byte{key: []byte(header[key])}))
-	}
-	// Setting up a compressor costs more than it saves on a few records.
-	const fewRecords = 16
-	if len(records) > fewRecords {
-		options = append(options, ocf.WithCodec(ocf.DeflateCodec(flate.BestSpeed)))
 	}
 	var file bytes.Buffer
 	writer, err := ocf.NewWriter(&file, schema, options...)

@@ -50,7 +50,9 @@ type revision struct{ millis, commit int64 }
 
 var endOfTime = revision{millis: math.MaxInt64}
 
-func revisionOf(m *manifest.Manifest) revision { return revision{max(m.UpdatedAt.UnixMilli(), 0), m.Commit} }
+func revisionOf(m *manifest.Manifest) revision {
+	return revision{max(m.UpdatedAt.UnixMilli(), 0), m.Commit}
+}
 
 // storedRevision takes a parameter that cannot be read for the oldest value, so that it gets mended.
 func storedRevision(table *types.Table) revision {

@@ -92,12 +92,13 @@ type glueRequest struct {
 type database struct{ Name string }
 
 type glueResponse struct {
-	Database  *database     `json:",omitempty"`
-	Table     storedTable   `json:",omitempty"`
-	TableList []storedTable `json:",omitzero"`
-	NextToken string        `json:",omitempty"`
-	Failure   string        `json:"__type,omitempty"`
-	Message   string        `json:",omitempty"`
+	DatabaseList []database    `json:",omitzero"`
+	Database     *database     `json:",omitempty"`
+	Table        storedTable   `json:",omitempty"`
+	TableList    []storedTable `json:",omitzero"`
+	NextToken    string        `json:",omitempty"`
+	Failure      string        `json:"__type,omitempty"`
+	Message      string        `json:",omitempty"`
 }
 
 func refuse(code, format string, args ...any) glueResponse {
@@ -128,6 +129,12 @@ func (g *Glue) answer(operation string, r glueRequest) glueResponse {
 	switch operation {
 	case "CreateDatabase":
 		return g.createDatabase(strings.ToLower(r.DatabaseInput.Name))
+	case "GetDatabases":
+		list := []database{}
+		for _, name := range slices.Sorted(maps.Keys(g.databases)) {
+			list = append(list, database{Name: name})
+		}
+		return glueResponse{DatabaseList: list}
 	case "GetDatabase":
 		r.DatabaseName = r.Name
 	}
