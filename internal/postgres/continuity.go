@@ -1,0 +1,106 @@
+package postgres
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/jackc/pglogrepl"
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/lakefeed/lakefeed/internal/source"
+)
+
+// publicationMissing means that the log holds changes from a time without the publication.
+const publicationMissing source.Break = "publication_missing"
+
+// identity is a cluster and a branch of its history.
+type identity struct {
+	system   string
+	timeline int32
+}
+
+func (id identity) String() string { return fmt.Sprintf("%s/%d", id.system, id.timeline) }
+
+func parseIdentity(text string) identity {
+	system, timeline, _ := strings.Cut(text, "/")
+	return identity{system: system, timeline: int32(parseOID(timeline))}
+}
+
+// identify also returns the end of the flushed WAL.
+func (s *Source) identify(ctx context.Context, conn *pgconn.PgConn) (identity, lsn, error) {
+	result, err := pglogrepl.IdentifySystem(ctx, conn)
+	return identity{system: result.SystemID, timeline: result.Timeline}, result.XLogPos, s.explain("identify the server", err)
+}
+
+// CheckContinuity implements source.Source.
+func (s *Source) CheckContinuity(ctx context.Context, identity string, from source.Position) error {
+	conn, err := s.connectReplication(ctx)
+	if err != nil {
+		return err
+	}
+	defer hangUp(conn)
+	if _, err := s.checkHistory(ctx, conn, identity, from); err != nil {
+		return err
+	}
+	return s.checkSlot(ctx, from)
+}
+
+// checkHistory proves that the server's WAL includes the lake's position, and returns where it ends.
+func (s *Source) checkHistory(ctx context.Context, conn *pgconn.PgConn, known string, from source.Position) (lsn, error) {
+	start, err := parsePosition(from)
+	if err != nil {
+		return 0, source.OtherServer.Problem(err.Error())
+	}
+	was := parseIdentity(known)
+	is, end, err := s.identify(ctx, conn)
+	switch {
+	case err != nil:
+		return 0, err
+	case was.system != is.system:
+		return 0, source.OtherServer.Problem(fmt.Sprintf("the lake came from cluster %s, and this is cluster %s", was.system, is.system))
+	case conn.ParameterStatus("in_hot_standby") == "on":
+		return 0, errors.New("the source is a standby; waiting until it is promoted or the URL leads to the primary")
+	case was.timeline > is.timeline:
+		return 0, source.Rewound.Problem(fmt.Sprintf("the lake came from timeline %d, and the server is on %d", was.timeline, is.timeline))
+	}
+	shared := end
+	if was.timeline != is.timeline {
+		history, err := pglogrepl.TimelineHistory(ctx, conn, is.timeline)
+		if err != nil {
+			return 0, s.explain("read the timeline history", err)
+		}
+		shared = branchPoint(string(history.Content), was.timeline)
+	}
+	if start > shared {
+		return 0, source.Rewound.Problem(fmt.Sprintf("the lake is at %s, and the server has that history only up to %s", start, shared))
+	}
+	return end, nil
+}
+
+// branchPoint finds where a history file leaves a timeline, or zero if it was never on it.
+func branchPoint(history string, timeline int32) lsn {
+	for line := range strings.Lines(history) {
+		if fields := strings.Fields(line); len(fields) >= 2 && fields[0] == fmt.Sprint(timeline) {
+			return lsnOf(source.Position(fields[1]))
+		}
+	}
+	return 0
+}
+
+// checkSlot is needed because the server, asked to start behind a slot, silently starts at the slot.
+func (s *Source) checkSlot(ctx context.Context, from source.Position) error {
+	found, err := s.findSlot(ctx)
+	switch name := s.options.Slot; {
+	case err != nil:
+		return err
+	case found == nil || !found.Usable:
+		return source.SlotMissing.Problem(fmt.Sprintf("this database has no replication slot %s", name))
+	case found.Invalidated != "":
+		return source.SlotInvalidated.Problem(fmt.Sprintf("the server has invalidated slot %s (%s)", name, found.Invalidated))
+	case found.Confirmed == "" || lsnOf(found.Confirmed) > lsnOf(from):
+		return source.SlotAhead.Problem(fmt.Sprintf("slot %s is at %s, past the lake's %s", name, found.Confirmed, from))
+	}
+	return nil
+}

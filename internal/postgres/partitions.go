@@ -1,0 +1,104 @@
+package postgres
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+)
+
+// partitionWatch catches a partition that comes, sends rows and goes between two descriptions of its table, neither of
+// which shows it. It need not outlive the process: a commit follows a Discover, and when the stream meets the rows
+// again it finds their partition gone.
+type partitionWatch struct {
+	mu sync.Mutex
+	// roots has the table of each partition that the stream had to look up.
+	roots map[uint32]uint32
+	// lost has, by table, the last of those that went away.
+	lost map[uint32]uint32
+}
+
+func (w *partitionWatch) add(partition, root uint32) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.roots == nil {
+		w.roots, w.lost = map[uint32]uint32{}, map[uint32]uint32{}
+	}
+	w.roots[partition] = root
+}
+
+func (w *partitionWatch) streamed() map[uint32]uint32 {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return maps.Clone(w.roots)
+}
+
+// noteLosses reports whether a catalog lacks any of the partitions that were streamed before it was read.
+func (w *partitionWatch) noteLosses(streamed map[uint32]uint32, c *catalog) (found bool) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for partition, root := range streamed {
+		t := c.byID[formatOID(root)].tree
+		if t == nil || !slices.ContainsFunc(t.relations, func(r *relation) bool { return r.OID == partition }) {
+			delete(w.roots, partition)
+			w.lost[root], found = partition, true
+		}
+	}
+	return found
+}
+
+func (w *partitionWatch) lastLoss(root uint32) uint32 {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.lost[root]
+}
+
+// lineage is where the catalog places a relation that the stream names.
+type lineage struct {
+	// root is zero unless the relation is a partition.
+	root uint32
+	// published is set if the relation is in the publication as a table of its own.
+	published bool
+}
+
+func (s *Source) lookUpLineage(ctx context.Context, oid uint32) (l lineage, err error) {
+	err = s.pool.QueryRow(ctx, `
+		SELECT coalesce(nullif(pg_partition_root($1::oid)::oid, $1), 0), EXISTS (
+			SELECT FROM pg_publication p, pg_class c WHERE pubname = $2 AND c.oid = $1 AND (puballtables
+				OR EXISTS (SELECT FROM pg_publication_rel WHERE prpubid = p.oid AND prrelid = c.oid)
+				OR EXISTS (SELECT FROM pg_depend WHERE refclassid = 'pg_namespace'::regclass AND refobjid = relnamespace
+					AND classid = to_regclass('pg_publication_namespace'))))`,
+		oid, s.options.Publication).Scan(&l.root, &l.published)
+	if err == nil && l.root != 0 {
+		s.partitions.add(oid, l.root)
+	}
+	return l, s.explain("look up a partition", err)
+}
+
+// findEmptyPartitions marks the attached tables that have no rows even now. Measuring takes a brief lock, so it leaves
+// out those that are locked.
+func (s *Source) findEmptyPartitions(ctx context.Context, trees []*tree) error {
+	var attached []*relation
+	for _, t := range trees {
+		for _, r := range t.relations[1:] {
+			if r.Kind == "r" && !r.AttachedWhenEmpty && r.Bytes == 0 {
+				attached = append(attached, r)
+			}
+		}
+	}
+	if len(attached) == 0 {
+		return nil
+	}
+	var empty []bool
+	err := s.pool.QueryRow(ctx, `
+		SELECT array_agg(CASE WHEN oid IN (SELECT relation FROM pg_locks WHERE mode = 'AccessExclusiveLock') THEN false
+			ELSE coalesce(pg_relation_size(oid) = 0, false) END ORDER BY n)
+		FROM unnest($1::oid[]) WITH ORDINALITY AS partition(oid, n)`, oidsOf(attached)).Scan(&empty)
+	if hasCode(err, codeLocked) {
+		return nil
+	}
+	for i := range empty {
+		attached[i].AttachedWhenEmpty = empty[i]
+	}
+	return err
+}

@@ -1,0 +1,76 @@
+package postgres
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/lakefeed/lakefeed/internal/source"
+	"github.com/lakefeed/lakefeed/manifest"
+)
+
+// rangeBytes is the heap and TOAST that one range covers.
+const rangeBytes = 48 << 20
+
+// blockRange is some blocks of one relation. Of a partitioned table, it is those blocks of every partition.
+type blockRange struct {
+	relation uint32
+	// to is zero in the last range, which has no end.
+	from, to int64
+}
+
+const rangeFormat = "%d:%d-%d"
+
+func (r blockRange) encode() source.Range {
+	return source.Range(fmt.Sprintf(rangeFormat, r.relation, r.from, r.to))
+}
+
+func parseRange(piece source.Range) (r blockRange, err error) {
+	if _, err := fmt.Sscanf(string(piece), rangeFormat, &r.relation, &r.from, &r.to); err != nil {
+		return r, fmt.Errorf("%w: %q is not one of its ranges", source.ErrChanged, piece)
+	}
+	return r, nil
+}
+
+// extent is the size of a relation.
+type extent struct{ Blocks, Bytes int64 }
+
+func (s *snapshot) Ranges(ctx context.Context, table *manifest.SourceTable) ([]source.Range, error) {
+	t, err := s.describe(table)
+	if err != nil {
+		return nil, err
+	}
+	leaves := t.leaves()
+	extents, err := collect[extent](ctx, s.source.pool, `
+		SELECT coalesce(pg_relation_size(oid), 0) / current_setting('block_size')::int8, coalesce(pg_table_size(oid), 0)
+		FROM unnest($1::oid[]) WITH ORDINALITY AS leaf(oid, n) ORDER BY n`, oidsOf(leaves))
+	if err != nil {
+		return nil, s.explainRead(table, err)
+	}
+	// A grant on a partitioned table does not reach its partitions, which then have to be read through it.
+	if len(leaves) == 0 || slices.ContainsFunc(leaves, func(r *relation) bool { return !r.readable() }) {
+		var whole extent
+		for _, e := range extents {
+			whole = extent{Blocks: max(whole.Blocks, e.Blocks), Bytes: whole.Bytes + e.Bytes}
+		}
+		return whole.split(t.root().OID), nil
+	}
+	var ranges []source.Range
+	for i, leaf := range leaves {
+		ranges = append(ranges, extents[i].split(leaf.OID)...)
+	}
+	return ranges, nil
+}
+
+func (e extent) split(relation uint32) []source.Range {
+	count := max(1, min((e.Bytes+rangeBytes-1)/rangeBytes, e.Blocks))
+	ranges := make([]source.Range, count)
+	for i := range count {
+		r := blockRange{relation: relation, from: e.Blocks * i / count}
+		if i < count-1 {
+			r.to = e.Blocks * (i + 1) / count
+		}
+		ranges[i] = r.encode()
+	}
+	return ranges
+}
