@@ -166,6 +166,8 @@ func TestErrorsNameTheLineAndNoSecret(t *testing.T) {
 		"tables: {exclude: 'a.b, a.c'}":                                                  "several patterns in one",
 		"tables:\n  exclude:\n  - a.b\n    - a.c":                                        "several patterns in one",
 		"tables: {exclude: ['${EMPTY}']}":                                                "has an empty entry",
+		"tables:\n  include:\n  # - a.b":                                                 "f.yml:2: tables.include is empty",
+		"tables: {exclude: ['a.{b, c}']}":                                                "has a space beside a comma",
 		"tables: {include: []}":                                                          "tables.include is empty",
 		"tables:\n  tags: {pii: [a.b]}\n  policy: {PII: exclude}":                        "f.yml:3: tables.policy.PII is a policy for an unknown tag; did you mean pii?",
 		"tables: {tags: {pii: [a.b]}, policy: {pii: exlude}}":                            "did you mean exclude?",

@@ -2,6 +2,7 @@ package config
 
 import (
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -19,8 +20,8 @@ func readTables(v value, c *Config) {
 	v.allow("include", "exclude", "tags", "policy", "types", "columns", hashKeyKey)
 	t := &c.Tables
 	t.Include = v.get("include").patterns()
-	if include := v.get("include"); include.present() && len(t.Include) == 0 {
-		include.reject("is empty", "list the tables to export, or remove it to export all")
+	if len(t.Include) == 0 && slices.ContainsFunc(v.entries(), func(e entry) bool { return e.key == "include" }) {
+		v.get("include").reject("is empty", "list the tables to export, or remove it to export all")
 	}
 	t.Exclude = v.get("exclude").patterns()
 	for _, tag := range v.get("tags").entries() {
@@ -59,7 +60,12 @@ func (v value) checkGlob(pattern, shown string) {
 	if _, err := glob.Compile(pattern); err != nil {
 		v.reject("has the bad glob "+shown, `close each [ and {, or put a \ before it`)
 	}
+	if spacedAlternatives.MatchString(pattern) {
+		v.reject("has a space beside a comma in "+shown+", which would be part of a name", "{a,b} without spaces")
+	}
 }
+
+var spacedAlternatives = regexp.MustCompile(`(^|[^\\])\{[^}]*(, |[^\\] ,)`)
 
 // expandedKey lets a table or column name hold a variable, like a pattern in a list.
 func (e entry) expandedKey() (key, shown string) {
