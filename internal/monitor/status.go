@@ -4,6 +4,7 @@
 package monitor
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -50,6 +51,7 @@ type Status struct {
 	Progress
 
 	flushInterval time.Duration
+	initTime      time.Time
 }
 
 // WriterStatus describes the process that holds the lease, or that held it last.
@@ -90,6 +92,7 @@ func StatusOf(m *manifest.Manifest, lease manifest.Lease, p manifest.Projection,
 		CurrentAgeSeconds: secondsSince(currentTime(m, lease.Health), now),
 		Tables:            make([]TableStatus, 0, len(m.Tables)),
 		flushInterval:     lease.Health.FlushInterval,
+		initTime:          m.Source.InitTimestamp,
 	}
 	s.LagSeconds = secondsSince(s.CaughtUpTo, now)
 	// The source moves on after its writer has gone, so what that writer last saw would mislead.
@@ -197,11 +200,7 @@ func (s Status) Problems(maxLag time.Duration) (problems []string) {
 }
 
 func (s Status) lagProblems(limit time.Duration) []string {
-	since := s.CaughtUpTo
-	if since.IsZero() {
-		since = s.UpdatedAt
-	}
-	lag := s.Time.Sub(since)
+	lag := s.Time.Sub(cmp.Or(s.CaughtUpTo, s.UpdatedAt))
 	if lag <= limit {
 		return nil
 	}
@@ -217,10 +216,10 @@ func (s Status) projectionDelay() time.Duration {
 	switch {
 	case s.ProjectedCommit >= s.Commit:
 		return 0
-	case s.ProjectedCommit == s.Commit-1 || s.ConsistentAsOf.IsZero():
+	case s.ProjectedCommit == s.Commit-1:
 		// The time before this commit may have been idle.
 		return s.Time.Sub(s.UpdatedAt)
 	default:
-		return s.Time.Sub(s.ConsistentAsOf)
+		return s.Time.Sub(cmp.Or(s.ConsistentAsOf, s.initTime, s.UpdatedAt))
 	}
 }
