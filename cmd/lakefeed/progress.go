@@ -88,9 +88,9 @@ func (b *bars) show(p monitor.Progress) {
 	b.latest.Store(&p)
 	switch {
 	case len(p.Loads) > 0 && b.container == nil:
-		b.container = mpb.New(mpb.WithOutput(b.console.stderr), mpb.WithRefreshRate(barInterval))
+		b.container = mpb.New(mpb.WithOutput(b.console.stderr), mpb.WithAutoRefresh(), mpb.WithRefreshRate(barInterval))
 		b.view = b.container.New(0, mpb.NopStyle(),
-			mpb.PrependDecorators(decor.Any(b.totals)), mpb.BarBtmExtender(mpb.BarFillerFunc(b.drawLoads)))
+			mpb.PrependDecorators(decor.Any(b.totals)), mpb.BarBtmExtender(b.lines()...))
 		b.console.divert(b.container)
 	case len(p.Loads) == 0 && b.container != nil:
 		b.console.restore(func() {
@@ -106,14 +106,17 @@ func (b *bars) totals(decor.Statistics) string {
 	return fmt.Sprintf("Loading %s; %d finished, %s read", counted(len(p.Loads), "table"), p.LoadsFinished, counted(p.RowsLoaded, "row"))
 }
 
-func (b *bars) drawLoads(w io.Writer, screen decor.Statistics) error {
-	loads := b.latest.Load().Loads
-	for _, load := range loads[:min(len(loads), maxBars)] {
-		if err := drawLoad(w, load, screen.AvailableWidth); err != nil {
-			return err
-		}
+// lines has a filler for each bar, since the container counts a filler as one line when it redraws.
+func (b *bars) lines() (lines []mpb.BarFiller) {
+	for i := range maxBars {
+		lines = append(lines, mpb.BarFillerFunc(func(w io.Writer, screen decor.Statistics) error {
+			if loads := b.latest.Load().Loads; i < len(loads) {
+				return drawLoad(w, loads[i], screen.AvailableWidth)
+			}
+			return nil
+		}))
 	}
-	return nil
+	return lines
 }
 
 var barFiller = mpb.BarStyle().Build()

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"log/slog"
 	"strings"
 
@@ -49,6 +50,7 @@ Exit codes: 0 done, 1 failed, 2 wrong usage or configuration.`,
 		PersistentPreRunE: a.prepare,
 	}
 	root.SetVersionTemplate(versionLine() + "\n")
+	root.SetFlagErrorFunc(withoutFlagValue)
 	a.addGlobalFlags(root)
 	root.AddCommand(
 		a.discoverCommand(), a.preflightCommand(), a.initCommand(), a.startCommand(), a.snapshotCommand(),
@@ -124,6 +126,12 @@ func rejectMissingCommand(cmd *cobra.Command, args []string) error {
 		try = similar[0]
 	}
 	return problem.Usage("unknown command %s", shownArgument(args[0])).WithTry("%s %s", cmd.CommandPath(), try)
+}
+
+// withoutFlagValue keeps the parser from repeating the URL of a mistyped -source=URL.
+func withoutFlagValue(_ *cobra.Command, err error) error {
+	text, _, _ := strings.Cut(err.Error(), "=")
+	return errors.New(text)
 }
 
 // noArguments is cobra.NoArgs without the echo of a misplaced URL and its password.

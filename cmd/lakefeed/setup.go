@@ -4,6 +4,7 @@ import (
 	"context"
 	"os"
 	"runtime/debug"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -23,6 +24,9 @@ func (a *app) loadConfig(cmd *cobra.Command, required config.Sections) (*config.
 		if flag := flags.Lookup(name); flag.Changed && flag.Value.String() == "" {
 			return nil, problem.Usage("--%s is empty", name).WithTry("%s --help", cmd.CommandPath())
 		}
+	}
+	if strings.Contains(a.configFile, "://") {
+		return nil, problem.Usage("--config takes a local file, and got a URL").WithTry("--source URL --to DIR")
 	}
 	if a.flags == (config.Flags{}) {
 		return config.Load(a.configFile, required)
