@@ -1,0 +1,62 @@
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+FUZZTIME ?= 10m
+PLATFORMS := linux_amd64 linux_arm64 darwin_amd64 darwin_arm64
+FLAGS := -trimpath -ldflags '-s -w -X main.version=$(VERSION)'
+SHA256 := $(if $(shell command -v sha256sum),sha256sum,shasum -a 256)
+
+export CGO_ENABLED := 0
+
+.PHONY: build install dist demo test test-engines bench lint fuzz soak
+
+# bin/lakefeed
+build:
+	go build $(FLAGS) -o bin/lakefeed ./cmd/lakefeed
+
+# Into $GOBIN, by default ~/go/bin.
+install:
+	go install $(FLAGS) ./cmd/lakefeed
+
+# Static archives and their checksums, in dist/.
+dist:
+	rm -rf dist
+	set -e; for platform in $(PLATFORMS); do \
+		name=lakefeed_$(VERSION)_$$platform; \
+		GOOS=$${platform%_*} GOARCH=$${platform#*_} go build $(FLAGS) -o dist/$$name/lakefeed ./cmd/lakefeed; \
+		cp -R README.md CHANGELOG.md docs dist/$$name; \
+		tar -C dist -czf dist/$$name.tar.gz $$name; \
+		rm -r dist/$$name; \
+	done
+	cd dist && $(SHA256) *.tar.gz > SHA256SUMS
+
+# Exports a small shop from a throwaway PostgreSQL to a local folder.
+demo: build
+	go run ./internal/demo bin/lakefeed
+
+# Real PostgreSQL and MySQL, with stand-ins for S3 and Glue. Missing servers are installed.
+test:
+	go test -count 1 -timeout 20m -parallel 6 ./...
+
+# MinIO, moto, Trino, Spark, DuckDB, pyiceberg and the other database versions. Needs micromamba or conda.
+test-engines:
+	go test -count 1 -timeout 20m -parallel 4 -tags engines -run '^TestEngines' ./internal/e2e/...
+
+bench:
+	go run ./internal/bench $(ARGS)
+
+lint:
+	@unformatted=$$(gofmt -l $$(go list -tags engines -f '{{.Dir}}' ./...)); \
+		test -z "$$unformatted" || { echo "Run gofmt on: $$unformatted"; exit 1; }
+	go vet -tags engines ./...
+	golangci-lint run
+
+# Every fuzz target, for FUZZTIME each.
+fuzz:
+	set -e; for package in $$(go list ./...); do \
+		for target in $$(go test -list '^Fuzz' $$package | grep '^Fuzz'); do \
+			go test -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) $$package; \
+		done; \
+	done
+
+# The long form of the crash tests.
+soak:
+	LAKEFEED_KILLS=100 go test -count 1 -timeout 2h -v -run '^TestChaos' ./internal/e2e
