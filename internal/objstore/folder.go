@@ -139,6 +139,9 @@ func (f *Folder) Copy(ctx context.Context, from, to string) error {
 	if err := errors.Join(ctx.Err(), CheckKeys(from, to)); err != nil {
 		return err
 	}
+	if _, err := os.Stat(f.path(from)); err != nil {
+		return f.explainRead(from, err)
+	}
 	err := f.place(to, func() error {
 		err := os.Link(f.path(from), f.path(to))
 		if !errors.Is(err, fs.ErrExist) {
@@ -152,12 +155,6 @@ func (f *Folder) Copy(ctx context.Context, from, to string) error {
 		defer func() { _ = os.Remove(draft) }()
 		return os.Rename(draft, f.path(to))
 	})
-	if errors.Is(err, fs.ErrNotExist) {
-		if _, statErr := os.Stat(f.path(from)); statErr != nil {
-			f.prune(filepath.Dir(f.path(to)))
-			return f.explainRead(from, statErr)
-		}
-	}
 	return f.explain("link", to, err)
 }
 

@@ -58,7 +58,7 @@ func (s *S3) explain(a action, key string, err error) error {
 		return failure.WithTry("check storage.bucket, storage.endpoint and storage.kms_key_id; the store must support conditional writes")
 	case code == "" && !errors.Is(err, context.Canceled) && !errors.Is(err, context.DeadlineExceeded):
 		// Not wrapped: a cut connection can be an io.ErrUnexpectedEOF, which callers take for a short object.
-		return fmt.Errorf("cannot %s %s: no answer from %s: %v", a.verb, s.URL(key), s.server(), cause)
+		return fmt.Errorf("cannot %s %s: no answer from %s: %s", a.verb, s.URL(key), s.server(), cause.Error())
 	}
 	return failure.Cause
 }
@@ -84,5 +84,5 @@ func (s *S3) brokenDownload(ctx context.Context, key string, err error) error {
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
-	return fmt.Errorf("cannot read %s: the download broke off: %v", s.URL(key), err)
+	return fmt.Errorf("cannot read %s: the download broke off: %s", s.URL(key), err.Error())
 }

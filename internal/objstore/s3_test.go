@@ -158,3 +158,18 @@ func TestS3DeleteReportsErrorsInsideASuccess(t *testing.T) {
 	assert.ErrorContains(t, err, "cannot delete s3://lake/b")
 	assert.ErrorContains(t, err, "s3:DeleteObject")
 }
+
+func TestS3WithoutCredentials(t *testing.T) {
+	fakeaws.Env(t)
+	for _, name := range []string{
+		"AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_ACCESS_KEY", "AWS_SECRET_KEY", "AWS_WEB_IDENTITY_TOKEN_FILE",
+		"AWS_CONTAINER_CREDENTIALS_FULL_URI", "AWS_CONTAINER_CREDENTIALS_RELATIVE_URI",
+	} {
+		t.Setenv(name, "")
+	}
+	store, err := objstore.NewS3(t.Context(), objstore.S3Options{Bucket: "lake", Endpoint: fakeaws.StartS3(t, "lake").URL})
+	require.NoError(t, err)
+	_, _, err = store.Get(t.Context(), "key")
+	assert.True(t, problem.Is(err))
+	assert.ErrorContains(t, err, "found no AWS credentials")
+}
