@@ -142,7 +142,8 @@ func catalogVersionQuery(version int) string {
 		"pg_index WHERE (indrelid IN " + lasting + ") IS TRUE",
 		"pg_type WHERE typtype IN ('d', 'e', 'r')",
 		"pg_description WHERE objoid >= 16384",
-		"pg_namespace", "pg_inherits", "pg_enum", "pg_auth_members", "pg_publication", "pg_publication_rel",
+		"pg_namespace WHERE nspname !~ '^pg_'",
+		"pg_inherits", "pg_enum", "pg_auth_members", "pg_publication", "pg_publication_rel",
 	}
 	if version >= 15 {
 		catalogs = append(catalogs, "pg_publication_namespace")
