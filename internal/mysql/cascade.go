@@ -1,0 +1,245 @@
+package mysql
+
+import (
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/lakefeed/lakefeed/internal/mysql/column"
+	"github.com/lakefeed/lakefeed/internal/rows"
+	"github.com/lakefeed/lakefeed/manifest"
+)
+
+// InnoDB takes foreign-key actions without logging them. From a logged change of a parent, the follower tells the
+// nearest followed descendants what to do; staging carries that on for as long as the chain stays in followed tables.
+// A chain through any other table is exact only if the same values pass straight through it.
+
+var errCascade = errors.New("a foreign key changed its rows in a way that the binlog does not show")
+
+// link is a cascading foreign key, seen from its parent.
+type link struct {
+	child *target
+	key   *manifest.ForeignKey
+}
+
+// relate finds the ancestors of the followed tables. Those that are not followed are as the catalog has them now.
+func (f *follower) relate() error {
+	f.targets, f.children = make(map[string]*target, len(f.followed)), map[*target][]link{}
+	for _, t := range f.followed {
+		f.targets[f.server.fold(t.table.FullName())], t.routed = t, false
+	}
+	var found *catalog
+	for queue := slices.Clone(f.followed); len(queue) > 0; queue = queue[1:] {
+		for i := range queue[0].table.ForeignKeys {
+			key := &queue[0].table.ForeignKeys[i]
+			name := f.server.fold(key.Parent)
+			if f.targets[name] == nil {
+				if found == nil {
+					var err error
+					if found, err = f.source.catalog(f.ctx); err != nil {
+						return err
+					}
+				}
+				f.targets[name] = newTarget(-1, found.describe(name))
+				queue = append(queue, f.targets[name])
+			}
+			f.children[f.targets[name]] = append(f.children[f.targets[name]], link{queue[0], key})
+		}
+	}
+	return nil
+}
+
+// describe returns a table without columns for a name that the catalog lacks.
+func (c *catalog) describe(fullName string) *manifest.SourceTable {
+	if e := c.byName[fullName]; e != nil {
+		return &e.SourceTable
+	}
+	schema, name, _ := strings.Cut(fullName, ".")
+	return &manifest.SourceTable{Schema: schema, Name: name}
+}
+
+// descendants lists the targets that cascades can reach from one.
+func (f *follower) descendants(t *target) []*target {
+	found, seen := []*target{t}, map[*target]bool{}
+	for i := 0; i < len(found); i++ {
+		for _, l := range f.children[found[i]] {
+			if !seen[l.child] {
+				seen[l.child], found = true, append(found, l.child)
+			}
+		}
+	}
+	return found[1:]
+}
+
+// route is what one kind of change to a parent row does to a followed table.
+type route struct {
+	child *target
+	// on is the parent's operation, and watched its columns that the first foreign key refers to. They are nil if the
+	// parent's description lacks one.
+	on      rows.Op
+	watched []int
+	// effect has no values if the child has to be reloaded.
+	effect
+	// codecs decode the parent's values to the child's types, by the child's column.
+	codecs map[int]*column.Codec
+}
+
+// effect is what happens to the rows of one table along a chain.
+type effect struct {
+	deletes, nulls bool
+	// values gives, for each column that selects the rows and that an update sets, the column of the first parent
+	// that holds its value. It is nil if the rows cannot be told.
+	values map[int]int
+	// changed has the columns that an update sets.
+	changed []int
+	// staged is set if staging knows of the change, and so takes it on to followed children.
+	staged bool
+}
+
+func (f *follower) routesFrom(parent *target) ([]route, error) {
+	if parent.routed {
+		return parent.routes, nil
+	}
+	parent.routes = nil
+	for _, l := range f.children[parent] {
+		watched := columnIndexes(parent.table, l.key.ParentColumns)
+		var values map[int]int
+		if watched != nil {
+			values = map[int]int{}
+			for _, i := range watched {
+				values[i] = i
+			}
+		}
+		for _, on := range []rows.Op{rows.Delete, rows.Update} {
+			w := walk{children: f.children, route: route{on: on, watched: watched}, seen: map[step]bool{}}
+			w.visit(parent, l, effect{deletes: on == rows.Delete, values: values, changed: watched})
+			parent.routes = append(parent.routes, w.routes...)
+		}
+	}
+	for i := range parent.routes {
+		r := &parent.routes[i]
+		r.codecs = map[int]*column.Codec{}
+		for own, from := range r.values {
+			c := parent.table.Columns[from]
+			c.Name, c.Type = r.child.table.Columns[own].Name, r.child.table.Columns[own].Type
+			codec, err := f.source.codec(f.ctx, c)
+			if err != nil {
+				return nil, err
+			}
+			r.codecs[own] = &codec
+		}
+	}
+	parent.routed = true
+	return parent.routes, nil
+}
+
+func columnIndexes(table *manifest.SourceTable, names []string) (indexes []int) {
+	for _, name := range names {
+		indexes = append(indexes, columnIndex(table, name))
+	}
+	if slices.Contains(indexes, -1) {
+		return nil
+	}
+	return indexes
+}
+
+// walk follows one foreign key's action down all chains.
+type walk struct {
+	children map[*target][]link
+	route    route
+	routes   []route
+	seen     map[step]bool
+}
+
+type step struct {
+	link
+	deletes, nulls, known, staged bool
+}
+
+func (w *walk) visit(parent *target, l link, above effect) {
+	here, happens := above.through(parent, l)
+	s := step{l, here.deletes, here.nulls, here.values != nil, above.staged}
+	if !happens || w.seen[s] {
+		return
+	}
+	w.seen[s] = true
+	if l.child.isFollowed() {
+		if here.staged = above.staged || here.values != nil; !above.staged {
+			r := w.route
+			r.child, r.effect = l.child, here
+			w.routes = append(w.routes, r)
+		}
+	}
+	for _, next := range w.children[l.child] {
+		w.visit(l.child, next, here)
+	}
+}
+
+// through returns the effect on a child of an effect on its parent.
+func (above effect) through(parent *target, l link) (here effect, happens bool) {
+	referenced, action := columnIndexes(parent.table, l.key.ParentColumns), l.key.OnDelete
+	if !above.deletes {
+		touched := referenced == nil || slices.ContainsFunc(referenced, func(i int) bool { return slices.Contains(above.changed, i) })
+		if action = l.key.OnUpdate; !touched {
+			return here, false
+		}
+	}
+	here = effect{deletes: above.deletes && action == manifest.Cascade, nulls: above.nulls || action == manifest.SetNull, changed: l.key.Columns}
+	if l.key.Exact && referenced != nil && len(referenced) == len(above.values) {
+		here.values = map[int]int{}
+		for i, parentColumn := range referenced {
+			from, known := above.values[parentColumn]
+			if here.values[l.key.Columns[i]] = from; !known {
+				here.values = nil
+				break
+			}
+		}
+	}
+	return here, action != ""
+}
+
+// cascade takes a route for the parent's current row.
+func (f *follower) cascade(parent *target, r *route) error {
+	im := &f.images
+	isNull := func(i int) bool { return im.Before[parent.cells[i]].State == rows.Null }
+	if r.on != im.Op || slices.ContainsFunc(r.watched, isNull) || im.Op == rows.Update && r.watched != nil && !parent.changes(im, r.watched) {
+		return nil
+	}
+	if r.values == nil || !f.decodeCascade(parent, r) {
+		return f.invalidateEach(append(f.descendants(r.child), r.child), errCascade)
+	}
+	if r.deletes {
+		return f.change(r.child, rows.Change{Op: rows.DeleteWhere, Old: f.old})
+	}
+	return f.change(r.child, rows.Change{Op: rows.UpdateWhere, Old: f.old, New: f.new})
+}
+
+// decodeCascade builds the cells to match and those to set, and reports whether the parent's row gives them all.
+func (f *follower) decodeCascade(parent *target, r *route) bool {
+	f.old, f.new = f.old[:0], f.new[:0]
+	for own := range r.child.table.Columns {
+		from, selects := r.values[own]
+		if !selects {
+			f.old, f.new = rows.AppendUnchanged(f.old), rows.AppendUnchanged(f.new)
+			continue
+		}
+		before, after := &f.images.Before[parent.cells[from]], &f.images.After[parent.cells[from]]
+		start := len(f.old)
+		var err error
+		// A zero date is null in the lake, where it cannot be told from the nulls that match nothing.
+		if f.old, err = appendCell(f.old, r.codecs[own], before); err != nil || f.old[start] < byte(rows.Present) {
+			return false
+		}
+		switch {
+		case r.deletes, r.nulls:
+			f.new = rows.AppendNull(f.new)
+		case after.State == rows.Unchanged:
+			f.new = append(f.new, f.old[start:]...)
+		default:
+			if f.new, err = appendCell(f.new, r.codecs[own], after); err != nil {
+				return false
+			}
+		}
+	}
+	return true
+}

@@ -1,0 +1,221 @@
+package mysql
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/lakefeed/lakefeed/internal/mysql/binlog"
+	"github.com/lakefeed/lakefeed/internal/mysql/position"
+	"github.com/lakefeed/lakefeed/internal/mysql/statement"
+	"github.com/lakefeed/lakefeed/internal/rows"
+	"github.com/lakefeed/lakefeed/internal/source"
+)
+
+// follower turns one binlog stream into calls of a handler.
+type follower struct {
+	ctx     context.Context
+	source  *Source
+	server  *server
+	handler source.Handler
+	dump    *dump
+
+	followed []*target
+	// targets has the followed tables and their ancestors, by folded name.
+	targets map[string]*target
+	// children has the cascading foreign keys between targets, by their parent.
+	children map[*target][]link
+
+	// delivering is set once the server has got past the transactions that the lake already has.
+	delivering bool
+	// begun is set once the handler knows of the transaction, which it does not if nothing in it is of interest.
+	begun bool
+	// transaction counts the transactions, from one.
+	transaction uint64
+	mapped      map[uint64]*target
+
+	held     heldEvents
+	prepared preparedSet
+	ahead    lookahead
+
+	images   binlog.Images
+	old, new rows.Row
+	name     []byte
+}
+
+// Follow implements source.Source. The server takes no acknowledgement.
+func (s *Source) Follow(ctx context.Context, stream source.Stream, handler source.Handler) error {
+	v, err := s.server(ctx)
+	if err != nil {
+		return err
+	}
+	if err := s.checkHistory(ctx, v, stream.Identity, stream.From); err != nil {
+		return err
+	}
+	f := &follower{ctx: ctx, source: s, server: v, handler: handler, transaction: 1, mapped: map[uint64]*target{}}
+	for i, followed := range stream.Tables {
+		f.followed = append(f.followed, newTarget(i, followed.Table))
+	}
+	if err := f.relate(); err != nil {
+		return err
+	}
+	if f.dump, err = s.openDump(ctx, v, stream.From); err != nil {
+		return err
+	}
+	defer f.dump.close()
+	s.trail.start(stream)
+	return f.run()
+}
+
+func (f *follower) run() error {
+	for reported := source.Position(""); ; {
+		e, err := f.dump.next()
+		switch {
+		case err != nil:
+		case e.Ends || f.dump.InTransaction():
+			f.delivering, err = true, f.receive(e)
+		case e.Kind == binlog.Heartbeat:
+			err = f.heartbeat()
+		default:
+			// Events between transactions move a file position, and the first one shows that the server agrees.
+			if at := f.dump.Position(); at != reported {
+				reported, err = at, f.progress(at, false)
+			}
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+func (f *follower) progress(at source.Position, caughtUp bool) error {
+	f.source.trail.moveTo(at)
+	return f.handler.Progress(at, caughtUp)
+}
+
+// heartbeat means that the server has nothing to send, unless it is still looking for the place to start.
+func (f *follower) heartbeat() error {
+	at := f.dump.Position()
+	if !f.delivering {
+		_, byFile := position.AsFile(at)
+		end, err := f.source.logEnd(f.ctx, f.server, byFile)
+		if err != nil {
+			return err
+		}
+		f.delivering = position.Reached(at, end)
+	}
+	return f.progress(at, f.delivering)
+}
+
+// receive takes an event of a transaction.
+func (f *follower) receive(e *binlog.Event) (err error) {
+	t := &f.dump.Transaction
+	switch {
+	case e.Kind == binlog.Prepare:
+		err = f.prepare(e)
+	case e.Abandons, is(e, statement.Rollback):
+		err = f.invalidateChanged()
+	case is(e, statement.XACommit):
+		err = f.commitPrepared(e.Statement.Label)
+	case is(e, statement.XARollback):
+		f.prepared.take(e.Statement.Label)
+	default:
+		if err = f.admit(e, t.XA); err == nil && e.Ends {
+			err = f.release()
+		}
+	}
+	if err != nil || !e.Ends {
+		return err
+	}
+	return f.end(t.Time)
+}
+
+func is(e *binlog.Event, kind statement.Kind) bool {
+	return e.Kind == binlog.Query && e.Statement.Kind == kind
+}
+
+func (f *follower) end(committed time.Time) error {
+	at, begun := f.dump.Position(), f.begun
+	f.held, f.begun = heldEvents{}, false
+	f.transaction++
+	clear(f.mapped)
+	f.source.trail.advance(at, f.dump.File, committed)
+	if begun {
+		return f.handler.Commit(at)
+	}
+	return f.handler.Progress(at, false)
+}
+
+var errOpaque = errors.New("the binlog has a statement or an incident in place of rows, which may have changed any table")
+
+// apply delivers an event that is certain to be committed, or that cannot be held back any longer.
+func (f *follower) apply(e *binlog.Event) error {
+	switch e.Kind {
+	case binlog.TableMap:
+		return f.mapTable(e)
+	case binlog.Rows:
+		if t := f.mapped[e.TableID()]; t != nil {
+			return f.applyRows(t, e)
+		}
+	case binlog.Query:
+		return f.applyStatement(e.Statement)
+	case binlog.Opaque:
+		return f.invalidateAll(errOpaque)
+	}
+	return nil
+}
+
+func (f *follower) begin() error {
+	if f.begun {
+		return nil
+	}
+	f.begun = true
+	at := f.dump.Locate()
+	return f.handler.Begin(source.Transaction{ID: string(at), Position: at, Time: f.dump.Transaction.Time})
+}
+
+func (f *follower) change(t *target, change rows.Change) error {
+	if t.invalidIn == f.transaction {
+		return nil
+	}
+	if err := f.begin(); err != nil {
+		return err
+	}
+	t.changedIn = f.transaction
+	return f.handler.Change(t.index, change)
+}
+
+// invalidate tells of a table once in a transaction, and does nothing for one that is not followed.
+func (f *follower) invalidate(t *target, cause error) error {
+	if !t.isFollowed() || t.invalidIn == f.transaction {
+		return nil
+	}
+	if err := f.begin(); err != nil {
+		return err
+	}
+	t.invalidIn = f.transaction
+	return f.handler.Invalidate(t.index, cause)
+}
+
+func (f *follower) invalidateEach(targets []*target, cause error) error {
+	for _, t := range targets {
+		if err := f.invalidate(t, cause); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (f *follower) invalidateAll(cause error) error { return f.invalidateEach(f.followed, cause) }
+
+var errRolledBack = errors.New("a transaction rolled back changes that had been passed on")
+
+func (f *follower) invalidateChanged() error {
+	var changed []*target
+	for _, t := range f.followed {
+		if t.changedIn == f.transaction {
+			changed = append(append(changed, t), f.descendants(t)...)
+		}
+	}
+	return f.invalidateEach(changed, errRolledBack)
+}

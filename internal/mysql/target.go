@@ -1,0 +1,236 @@
+package mysql
+
+import (
+	"bytes"
+	"errors"
+	"slices"
+
+	"github.com/lakefeed/lakefeed/internal/mysql/binlog"
+	"github.com/lakefeed/lakefeed/internal/mysql/column"
+	"github.com/lakefeed/lakefeed/internal/rows"
+	"github.com/lakefeed/lakefeed/internal/source"
+	"github.com/lakefeed/lakefeed/manifest"
+)
+
+// target is a table whose rows matter: a followed one, or one from which cascades can reach a followed one.
+type target struct {
+	// index is among the stream's tables, or negative.
+	index int
+	// table has no columns for a parent that the catalog lacks.
+	table *manifest.SourceTable
+	// cells has each column's place in a row image.
+	cells  []int
+	codecs []column.Codec
+
+	// tableMap is the last description of the columns in the binlog, and fits is set if that is the table's.
+	tableMap []byte
+	layouts  []column.Layout
+	fits     bool
+
+	routes   []route
+	routed   bool
+	defaults map[int][]byte
+
+	// changedIn and invalidIn are the last transactions that did that to the table.
+	changedIn, invalidIn uint64
+}
+
+func newTarget(index int, table *manifest.SourceTable) *target {
+	return &target{index: index, table: table}
+}
+
+func (t *target) isFollowed() bool { return t.index >= 0 }
+
+func (f *follower) mapTable(e *binlog.Event) error {
+	schema, table, columns, err := e.Table()
+	if err != nil {
+		return err
+	}
+	if f.name = append(append(append(f.name[:0], schema...), '.'), table...); f.server.foldsTableCase {
+		f.name = bytes.ToLower(f.name)
+	}
+	t := f.targets[string(f.name)]
+	if f.mapped[e.TableID()] = t; t == nil || bytes.Equal(t.tableMap, columns) {
+		return nil
+	}
+	t.tableMap = bytes.Clone(columns)
+	if t.fits, err = f.fit(t); err != nil || !t.fits || !t.isFollowed() || t.codecs != nil {
+		return err
+	}
+	if t.codecs, err = f.source.codecs(f.ctx, t.table); err == nil {
+		f.lookUpLabels(t)
+	}
+	return err
+}
+
+// fit reports whether the table map has the table's columns.
+func (f *follower) fit(t *target) (bool, error) {
+	var known bool
+	t.layouts, known = binlog.Layouts(t.tableMap)
+	omitted := traitsOf(t.table).Omitted
+	width := len(t.table.Columns) + len(omitted)
+	if !known || len(t.table.Columns) == 0 || len(t.layouts) < width {
+		return false, nil
+	}
+	t.cells = t.cells[:0]
+	for cell := range width {
+		if !slices.Contains(omitted, cell) {
+			t.cells = append(t.cells, cell)
+		}
+	}
+	for i, c := range t.table.Columns {
+		if spec, err := column.Parse(c.SourceType); err != nil || !spec.Matches(t.layouts[t.cells[i]]) {
+			return false, nil
+		}
+	}
+	if len(t.layouts) == width {
+		return true, nil
+	}
+	e, err := f.current(t)
+	return e != nil && e.hidden, err
+}
+
+// current returns the catalog's entry for a table, if it still has the same columns.
+func (f *follower) current(t *target) (*entry, error) {
+	found, err := f.source.catalog(f.ctx)
+	if err != nil {
+		return nil, err
+	}
+	if e := found.byName[f.server.fold(t.table.FullName())]; e != nil && sameColumns(&e.SourceTable, t.table) {
+		return e, nil
+	}
+	return nil, nil
+}
+
+var (
+	errOtherShape = errors.New("the binlog has rows with other columns than the table is known to have")
+	errPartialRow = errors.New("the binlog leaves out columns that are needed to find or rebuild a row; binlog_row_image = FULL avoids this")
+)
+
+func (f *follower) applyRows(t *target, e *binlog.Event) error {
+	im := &f.images
+	cause := im.Reset(e, t.layouts)
+	if !t.fits {
+		cause = errOtherShape
+	}
+	var routes []route
+	if im.Cascades && im.Op != rows.Insert {
+		var err error
+		if routes, err = f.routesFrom(t); err != nil {
+			return err
+		}
+	}
+	for cause == nil && (t.isFollowed() || len(routes) > 0) && im.Next() {
+		if err := f.applyRow(t); err != nil {
+			return err
+		}
+		for i := range routes {
+			if err := f.cascade(t, &routes[i]); err != nil {
+				return err
+			}
+		}
+	}
+	const keptRow = 4 << 20
+	if cap(f.old)+cap(f.new) > keptRow {
+		f.old, f.new = nil, nil
+	}
+	if cause == nil {
+		if cause = im.Err(); cause == nil {
+			return nil
+		}
+	}
+	for i := range routes {
+		if routes[i].on == im.Op {
+			if err := f.invalidate(routes[i].child, errCascade); err != nil {
+				return err
+			}
+		}
+	}
+	return f.invalidate(t, cause)
+}
+
+func (f *follower) applyRow(t *target) error {
+	if !t.isFollowed() || t.invalidIn == f.transaction {
+		return nil
+	}
+	change, err := f.decode(t)
+	if err == nil && max(len(change.Old), len(change.New)) > rows.MaxBytes {
+		err = source.ErrRowTooLarge
+	}
+	if err != nil {
+		return f.invalidate(t, err)
+	}
+	return f.change(t, change)
+}
+
+func (f *follower) decode(t *target) (change rows.Change, err error) {
+	im := &f.images
+	change.Op = im.Op
+	if im.Op != rows.Insert && !t.identifies(im.Before) {
+		return change, errPartialRow
+	}
+	if im.Op == rows.Delete || im.Op == rows.Update && (len(t.table.Key) == 0 || t.changes(im, t.table.Key)) {
+		if f.old, err = t.appendBefore(f.old[:0], im.Before); err != nil {
+			return change, err
+		}
+		change.Old = f.old
+	}
+	if im.Op != rows.Delete {
+		f.new, err = f.appendAfter(f.new[:0], t)
+		change.New = f.new
+	}
+	return change, err
+}
+
+// identifies reports whether an image has the key or, where there is none, every column.
+func (t *target) identifies(image []binlog.Cell) bool {
+	absent := func(cell int) bool { return image[cell].State == rows.Unchanged }
+	if len(t.table.Key) == 0 {
+		return !slices.ContainsFunc(t.cells, absent)
+	}
+	return !slices.ContainsFunc(t.table.Key, func(i int) bool { return absent(t.cells[i]) })
+}
+
+// changes reports whether an update may have changed any of these columns.
+func (t *target) changes(im *binlog.Images, columns []int) bool {
+	return slices.ContainsFunc(columns, func(i int) bool {
+		before, after := &im.Before[t.cells[i]], &im.After[t.cells[i]]
+		return after.State != rows.Unchanged && (before.State != after.State || !bytes.Equal(before.Raw, after.Raw))
+	})
+}
+
+func appendCell(row rows.Row, codec *column.Codec, cell *binlog.Cell) (rows.Row, error) {
+	if cell.State != rows.Present {
+		return rows.AppendCell(row, rows.Cell{State: cell.State}), nil
+	}
+	return codec.AppendLogged(row, cell.Raw)
+}
+
+func (t *target) appendBefore(row rows.Row, image []binlog.Cell) (_ rows.Row, err error) {
+	for i := 0; i < len(t.cells) && err == nil; i++ {
+		row, err = appendCell(row, &t.codecs[i], &image[t.cells[i]])
+	}
+	return row, err
+}
+
+// appendAfter completes the image as far as it can: an update's from the image before, and an insert's from defaults.
+func (f *follower) appendAfter(row rows.Row, t *target) (_ rows.Row, err error) {
+	im := &f.images
+	for i := 0; i < len(t.cells) && err == nil; i++ {
+		codec, before, after := &t.codecs[i], &im.Before[t.cells[i]], &im.After[t.cells[i]]
+		switch {
+		case after.State == rows.Present && after.Diffs:
+			if before.State != rows.Present {
+				return row, errPartialRow
+			}
+			row, err = codec.AppendPatched(row, before.Raw, after.Raw)
+		case after.State != rows.Unchanged:
+			row, err = appendCell(row, codec, after)
+		case im.Op == rows.Update:
+			row, err = appendCell(row, codec, before)
+		default:
+			row, err = f.appendDefault(row, t, i)
+		}
+	}
+	return row, err
+}
