@@ -52,20 +52,24 @@ func (c sqlCase) newSource(t *testing.T) *source {
 	return newPostgres(t)
 }
 
+// table drops the name of a MySQL database, since each test has one of its own.
+func (c sqlCase) table(name string) string {
+	if _, table, qualified := strings.Cut(name, "."); qualified && c.kind == mysql {
+		return table
+	}
+	return name
+}
+
 // apply takes note of a block's directives and runs it.
 func (c sqlCase) apply(l *lake, block string) {
 	l.t.Helper()
 	for _, match := range directiveLine.FindAllStringSubmatch(block, -1) {
-		name := match[2]
-		if c.kind == mysql && strings.Count(name, ".") == map[bool]int{true: 2, false: 1}[match[1] == string(asString)] {
-			_, name, _ = strings.Cut(name, ".") // each test has a database of its own
-		}
 		switch e := expectation(match[1]); e {
 		case active, unread, excluded, failed, inactive:
-			l.expectTable(name, e)
+			l.expectTable(c.table(match[2]), e)
 		case asString:
-			dot := strings.LastIndex(name, ".")
-			l.expectColumn(name[:dot], name[dot+1:], e)
+			dot := strings.LastIndex(match[2], ".")
+			l.expectColumn(c.table(match[2][:dot]), match[2][dot+1:], e)
 		default:
 			require.EqualValues(l.t, "meanwhile", e, "unknown directive")
 		}

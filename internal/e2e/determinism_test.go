@@ -45,7 +45,7 @@ func TestHistoryAndALostStateFolderDoNotShowInTheFiles(t *testing.T) {
 			src.run(churn(random, "items", 10000))
 			// Whole parts vanish, and others grow until they split.
 			src.runf("DELETE FROM items WHERE id BETWEEN %d AND %d;", round*2000, round*2000+1500)
-			src.runf("INSERT INTO items SELECT %d + g, 0, md5(concat(g)) FROM %s;", 100000*(round+1), src.series(3000))
+			src.addItems("items", 100000*(round+1), 3000)
 			if round%2 == 0 {
 				l.loseState()
 			}

@@ -155,9 +155,16 @@ func (s *source) series(n int) string {
 // createItems makes a table of n rows of about 90 bytes.
 func (s *source) createItems(name string, n int) *source {
 	s.t.Helper()
-	s.runf(`CREATE TABLE %[1]s (id int PRIMARY KEY, n int, label varchar(100));
-		INSERT INTO %[1]s SELECT g, 0, concat(md5(concat(g)), md5(concat(-g))) FROM %s;`, name, s.series(n))
+	s.runf("CREATE TABLE %s (id int PRIMARY KEY, n int, label varchar(100));", name)
+	s.addItems(name, 0, n)
 	return s
+}
+
+// addItems inserts the n rows that follow an id.
+func (s *source) addItems(name string, after, n int) {
+	s.t.Helper()
+	label := s.pick("encode(sha256(int4send(g)), 'hex')", "sha2(g, 256)")
+	s.runf("INSERT INTO %s SELECT %d + g, 0, %s FROM %s;", name, after, label, s.series(n))
 }
 
 func (s *source) createShop() *source {

@@ -15,6 +15,8 @@ const (
 )
 
 func floatCell(f float64, bits int) string { return strconv.FormatFloat(f, 'g', -1, bits) }
+func dateCell(days int64) string           { return time.Unix(days*86400, 0).UTC().Format(dateLayout) }
+func timestampCell(micros int64) string    { return time.UnixMicro(micros).UTC().Format(timestampLayout) }
 func binaryCell(b []byte) string           { return "0x" + hex.EncodeToString(b) }
 func listCell(elements []string) string    { return "[" + strings.Join(elements, ", ") + "]" }
 
@@ -24,6 +26,11 @@ func decimalCell(unscaled *big.Int, scale int) string {
 
 func decimalType(precision, scale int) string { return fmt.Sprintf("decimal(%d,%d)", precision, scale) }
 func listType(element string) string          { return "list<" + element + ">" }
+
+func decimalScale(lakeType string) (scale int, ok bool) {
+	_, err := fmt.Sscanf(lakeType, "decimal(%d,%d)", new(int), &scale)
+	return scale, err == nil
+}
 
 func elementType(lakeType string) (string, bool) {
 	element, ok := strings.CutPrefix(lakeType, "list<")
@@ -54,8 +61,8 @@ func parseCell(lakeType, text string) (string, error) {
 	case "timestamp", "timestamptz":
 		return parseTime(timestampLayout, strings.TrimSuffix(strings.TrimSuffix(text, "+00"), " UTC"))
 	}
-	var precision, scale int
-	if _, err := fmt.Sscanf(lakeType, "decimal(%d,%d)", &precision, &scale); err != nil {
+	scale, isDecimal := decimalScale(lakeType)
+	if !isDecimal {
 		return "", fmt.Errorf("unknown type %s", lakeType)
 	}
 	number, ok := new(big.Rat).SetString(text)

@@ -105,6 +105,7 @@ func (s *Snapshot) list(manifestList string) error {
 }
 
 // Read returns the rows that no position delete hides, with columns matched by field id.
+// It also checks the sizes, counts and bounds that the files are listed with.
 func (s *Snapshot) Read() (Table, error) {
 	deleted, err := s.deletedRows()
 	if err != nil {
@@ -189,7 +190,7 @@ func (s *Snapshot) readFile(file iceberg.DataFile) (Table, []int, error) {
 		return Table{}, nil, fmt.Errorf("%s has %d bytes and %d rows, but is listed with %d and %d",
 			file.FilePath(), len(data), len(table.Rows), file.FileSizeBytes(), file.Count())
 	}
-	return table, ids, nil
+	return table, ids, checkStatistics(file, table, ids)
 }
 
 func icebergType(t iceberg.Type) string {

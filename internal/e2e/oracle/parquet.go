@@ -6,7 +6,6 @@ import (
 	"math/big"
 	"slices"
 	"strconv"
-	"time"
 
 	"github.com/apache/arrow-go/v18/parquet"
 	"github.com/apache/arrow-go/v18/parquet/file"
@@ -125,9 +124,9 @@ func (c *chunk) read(reader file.ColumnChunkReader, lakeType string) error {
 		case isDecimal:
 			return decimalCell(big.NewInt(n), int(decimal.Scale()))
 		case lakeType == "date":
-			return time.Unix(n*86400, 0).UTC().Format(dateLayout)
+			return dateCell(n)
 		case lakeType == "timestamp", lakeType == "timestamptz":
-			return time.UnixMicro(n).UTC().Format(timestampLayout)
+			return timestampCell(n)
 		}
 		return strconv.FormatInt(n, 10)
 	}
