@@ -8,6 +8,7 @@ import (
 	"encoding/binary"
 	"io"
 	"net"
+	"syscall"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
@@ -53,7 +54,12 @@ func (c *pacedConn) fill() error {
 	if c.buffer == nil {
 		c.buffer = make([]byte, socketBufferBytes)
 	}
-	time.Sleep(time.Until(c.notBefore))
+	if wait := time.Until(c.notBefore); wait > 0 {
+		// Even while this goroutine sleeps, each packet would wake the runtime's poller.
+		c.wakeAt(socketBufferBytes)
+		time.Sleep(wait)
+		c.wakeAt(1)
+	}
 	if c.silence > 0 {
 		if err := c.SetReadDeadline(time.Now().Add(c.silence)); err != nil {
 			return err
@@ -65,6 +71,15 @@ func (c *pacedConn) fill() error {
 		c.notBefore = time.Now().Add(shortReadPause)
 	}
 	return err
+}
+
+// wakeAt sets how many bytes make the socket readable. If that fails, reading is only slower.
+func (c *pacedConn) wakeAt(bytes int) {
+	if socket, ok := c.Conn.(syscall.Conn); ok {
+		if raw, err := socket.SyscallConn(); err == nil {
+			_ = raw.Control(func(fd uintptr) { _ = syscall.SetsockoptInt(int(fd), syscall.SOL_SOCKET, syscall.SO_RCVLOWAT, bytes) })
+		}
+	}
 }
 
 // wire reads protocol messages in place from a connection that pgconn has set up. One goroutine may read while
