@@ -19,7 +19,7 @@ func requireRefusal(l *lake, code int, words ...string) {
 	if l.src.kind == postgres {
 		before = l.src.replicationObjects()
 	}
-	require.NotContains(l.t, l.fails(code, "init", append(words, "Try:")...), password)
+	require.NotContains(l.t, l.exits(code, "init", append(words, "Try:")...), password)
 	require.Empty(l.t, l.keys("/data/"))
 	if l.src.kind == postgres {
 		require.Equal(l.t, before, l.src.replicationObjects())
@@ -48,18 +48,18 @@ func TestAMistakeInTheFileNamesItsLine(t *testing.T) {
 	for mistake, word := range map[string]string{
 		"tabels: {exclude: [public.cards]}":                              "tabels",
 		"tables: {exclued: [public.cards]}":                              "exclued",
-		"tables: {tags: {pii: [public.cards]}, policy: {pii: exlcude}}":  "exlcude",
+		"tables: {tags: {pii: [public.cards]}, policy: {pii: exklude}}":  "exklude",
 		"tables: {tags: {pii: [public.cards]}, policy: {piii: exclude}}": "piii",
 		"tables: {exclude: ['public.[cards']}":                           "public.[cards",
 		"tables: {exclude: ['${UNSET_TABLE}']}":                          "UNSET_TABLE",
 		"tables: {columns: {public.cards: {number: hash}}}":              "hash_key",
 	} {
 		require.NoError(t, os.WriteFile(path, []byte("# first line\n"+mistake+"\n"+good), 0o644))
-		l.fails(2, "init", "lakefeed.yml:2", word)
+		l.exits(2, "init", "lakefeed.yml:2", word)
 	}
-	l.fails(2, "init --config other.yml", "other.yml")
-	l.fails(2, "init --no-such-flag", "no-such-flag")
-	l.fails(2, "innit", "innit")
+	l.exits(2, "init --config other.yml", "other.yml")
+	l.exits(2, "init --no-such-flag", "no-such-flag")
+	l.exits(2, "innit", "innit")
 	require.Empty(t, l.src.replicationObjects())
 	require.Empty(t, l.keys(""))
 }
@@ -95,7 +95,7 @@ func TestAPlaceThatIsNotOursIsRefusedAndLeftAlone(t *testing.T) {
 			l := newLake(newPostgres(t).createShop())
 			l.put(c.key, c.content)
 			requireRefusal(l, 1, c.word)
-			l.fails(1, "start --once", c.word)
+			l.exits(1, "start --once", c.word)
 			l.spawn("teardown", "--purge", "--yes").wait()
 			require.Equal(t, c.content, string(must(l.get(c.key))(t)))
 		})
@@ -106,15 +106,15 @@ func TestAMissingBucketIsRefused(t *testing.T) {
 	t.Parallel()
 	l := newLake(newPostgres(t).createShop()).onAWS().configure("storage: {bucket: no-such-bucket}")
 	requireRefusal(l, 1, "no-such-bucket")
-	l.fails(1, "preflight", "no-such-bucket")
+	l.exits(1, "preflight", "no-such-bucket")
 }
 
 func TestASecondInitIsRefused(t *testing.T) {
 	t.Parallel()
 	l := initShop(newPostgres(t))
 	objects := l.src.replicationObjects()
-	l.fails(1, "init", "teardown", "Try:")
-	l.fails(1, "snapshot", "Try:")
+	l.exits(1, "init", "teardown", "Try:")
+	l.exits(1, "snapshot", "Try:")
 	require.Equal(t, objects, l.src.replicationObjects())
 	l.src.changeShop()
 	l.expectTable("orders", unread).sync()
@@ -125,7 +125,7 @@ func TestPostgresSettingsThatPreventStreamingAreNamed(t *testing.T) {
 	src := ownPostgres(t, map[string]string{"wal_level": "replica", "max_replication_slots": "1"}).createShop()
 	l := newLake(src)
 	requireRefusal(l, 1, "wal_level", "logical")
-	l.fails(1, "preflight", "wal_level", "rds.logical_replication")
+	l.exits(1, "preflight", "wal_level", "rds.logical_replication")
 
 	server := src.server.(*testserver.Postgres)
 	server.Settings["wal_level"] = "logical"
@@ -133,16 +133,19 @@ func TestPostgresSettingsThatPreventStreamingAreNamed(t *testing.T) {
 	require.NoError(t, server.Start())
 	src.run("SELECT pg_create_physical_replication_slot('theirs');")
 	requireRefusal(l, 1, "max_replication_slots")
-	l.fails(1, "preflight", "1 of 1 used")
+	l.exits(1, "preflight", "1 of 1 used")
 }
 
-func TestATableThatTheUserDoesNotOwnIsNamed(t *testing.T) {
+func TestATableThatTheUserDoesNotOwnIsLeftOut(t *testing.T) {
 	t.Parallel()
 	src := newPostgres(t).createShop()
 	user, url := src.createUser("cdc")
 	src.runf(`ALTER ROLE %[1]s REPLICATION; GRANT CREATE ON DATABASE %[2]s TO %[1]s; GRANT SELECT ON ALL TABLES IN SCHEMA public TO %[1]s;
 		ALTER TABLE customers OWNER TO %[1]s; ALTER TABLE cards OWNER TO %[1]s;`, user, src.database)
-	requireRefusal(newLake(src).connectTo(url), 1, "orders", "own")
+	l := newLake(src).connectTo(url).expectTable("orders", excluded)
+	l.exits(0, "init", "public.orders", "own", "Try:")
+	l.requireExact()
+	require.Equal(t, []string{"public.cards", "public.customers"}, src.publishedTables())
 }
 
 func TestMySQLSettingsThatPreventStreamingAreNamed(t *testing.T) {
@@ -167,7 +170,7 @@ func TestAMissingMySQLPrivilegeIsNamed(t *testing.T) {
 	src.runf("GRANT SELECT, LOCK TABLES ON %s.* TO %s;", src.database, user)
 	l := newLake(src).connectTo(url)
 	requireRefusal(l, 1, "GRANT", "REPLICATION")
-	l.fails(1, "preflight", "GRANT", "REPLICATION")
+	l.exits(1, "preflight", "GRANT", "REPLICATION")
 }
 
 func TestAnUnknownCharacterSetIsNeverGuessedAt(t *testing.T) {

@@ -84,10 +84,10 @@ func TestTeardownKeepsTheDataUnlessItPurges(t *testing.T) {
 	require.Equal(t, []string{"publication theirs"}, src.replicationObjects())
 	require.Equal(t, "torn_down", l.status().Phase)
 	require.Len(t, must(l.rowsThroughGlue("orders", time.Time{}))(t).Rows, 4)
-	l.fails(1, "start --once", "init")
+	l.exits(1, "start --once", "init")
 	require.Equal(t, []string{"publication theirs"}, src.replicationObjects())
 
-	l.fails(2, "teardown --purge", "--yes")
+	l.exits(2, "teardown --purge", "--yes")
 	l.run("teardown", "--purge", "--yes")
 	require.Empty(t, l.keys("public."))
 	require.Empty(t, l.glue.TableNames(l.name))

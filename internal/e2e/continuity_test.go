@@ -14,7 +14,7 @@ func requireBreak(l *lake, names ...string) {
 	l.t.Helper()
 	position, files := l.manifest().Source.Position, l.currentFiles()
 	for _, command := range []string{"start --once", "start"} {
-		require.Regexp(l.t, strings.Join(names, "|"), l.fails(1, command, "resync --all"))
+		require.Regexp(l.t, strings.Join(names, "|"), l.exits(1, command, "resync --all"))
 	}
 	require.Equal(l.t, position, l.manifest().Source.Position)
 	require.Equal(l.t, files, l.currentFiles())

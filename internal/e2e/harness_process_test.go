@@ -89,8 +89,8 @@ func (l *lake) run(args ...string) string {
 	return p.stdout.String()
 }
 
-// fails requires a command to end with an exit code and to print the words, in any case. It returns all that was printed.
-func (l *lake) fails(code int, command string, words ...string) string {
+// exits requires a command to end with an exit code and to print the words, in any case. It returns all that was printed.
+func (l *lake) exits(code int, command string, words ...string) string {
 	l.t.Helper()
 	p := l.spawn(strings.Fields(command)...)
 	p.requireExit(code)

@@ -25,7 +25,7 @@ func TestAPlainRoleGetsToATableByFollowingTheMessages(t *testing.T) {
 	src.runf("ALTER ROLE %[1]s REPLICATION; GRANT SELECT ON ALL TABLES IN SCHEMA public TO %[1]s;", user)
 	l := newLake(src).connectTo(url).onAWS()
 
-	advice := l.fails(1, "preflight", "CREATE PUBLICATION")
+	advice := l.exits(1, "preflight", "CREATE PUBLICATION")
 	for _, statement := range advisedStatement.FindAllString(advice, -1) {
 		if strings.HasPrefix(statement, "CREATE PUBLICATION") {
 			src.run(statement)
@@ -100,7 +100,7 @@ func TestPreflightPassesAndLeavesNothingBehind(t *testing.T) {
 		require.NotRegexp(t, "Put|Delete|Create|Update", string(policies.Analyst))
 
 		l.glue.Deny("GetDatabase", "CreateDatabase", "GetTables", "GetTable", "CreateTable", "UpdateTable")
-		l.fails(1, "preflight", "glue:")
+		l.exits(1, "preflight", "glue:")
 	})
 }
 
@@ -129,7 +129,8 @@ func TestTheMonitorFollowsTheRunAndShowsNoSecret(t *testing.T) {
 		"/healthz": "", "/readyz": "", "/status.json": `"streaming"`, "/metrics": `lakefeed_.*table="public.orders"`, "/": "(?i)<html",
 	} {
 		l.await(func() error {
-			response := must(http.Get("http://" + address + path))(t)
+			response, err := http.Get("http://" + address + path)
+			require.NoError(t, err)
 			defer func() { _ = response.Body.Close() }()
 			body := must(io.ReadAll(response.Body))(t)
 			require.NotRegexp(t, secret+"|"+password, string(body))

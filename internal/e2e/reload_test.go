@@ -35,10 +35,10 @@ func TestVerifyFindsPlantedFaultsAndResyncMendsThem(t *testing.T) {
 		l.loseState()
 
 		l.run("verify", src.table("sound"))
-		require.Regexp(t, `differing.*777`, l.fails(1, "verify "+src.table("wrong")))
-		require.Regexp(t, `missing .*424242`, l.fails(1, "verify "+src.table("missing")))
-		require.Regexp(t, `extra .*2`, l.fails(1, "verify "+src.table("doubled")))
-		l.fails(1, "verify")
+		require.Regexp(t, `differing.*777`, l.exits(1, "verify "+src.table("wrong")))
+		require.Regexp(t, `missing .*424242`, l.exits(1, "verify "+src.table("missing")))
+		require.Regexp(t, `extra .*2`, l.exits(1, "verify "+src.table("doubled")))
+		l.exits(1, "verify")
 
 		l.run("resync", src.table("wrong"), src.table("missing"), src.table("doubled"))
 		l.expectTable("sound", unread).sync()
@@ -55,7 +55,7 @@ func TestResyncOfUnchangedTablesUploadsNothing(t *testing.T) {
 			l.sync()
 		}))
 		require.Equal(t, []string{"reloaded", "reloaded", "reloaded"}, l.loadOutcomes())
-		l.fails(nonZero, "resync "+src.table("ordres"), "ordres", "Try:")
+		l.exits(nonZero, "resync "+src.table("ordres"), "ordres", "Try:")
 	})
 }
 
@@ -106,7 +106,7 @@ func TestAFailedTableKeepsItsDataUntilItsTypeIsSet(t *testing.T) {
 
 	l.await(moved)
 	require.Regexp(t, `(?s)types:.*total.*string`, l.run("status"))
-	l.fails(1, "status --check", "public.orders")
+	l.exits(1, "status --check", "public.orders")
 	require.Contains(t, fmt.Sprint(l.glueTable("orders").Parameters), "failed")
 	require.NoError(t, oracle.Diff(good, must(l.rowsThroughGlue("orders", time.Time{}))(t)))
 

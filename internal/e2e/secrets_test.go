@@ -139,7 +139,7 @@ func TestATighterPolicyIsRefusedUntilItMayPurge(t *testing.T) {
 		l.sync()
 		files := l.currentFiles()
 
-		hideSecrets(l).fails(nonZero, "start --once", "vault", "notes", "email", "--purge-excluded")
+		hideSecrets(l).exits(nonZero, "start --once", "vault", "notes", "email", "--purge-excluded")
 		require.Equal(t, files, l.currentFiles())
 		require.NotEmpty(t, l.filesHolding(secret))
 
@@ -151,7 +151,7 @@ func TestATighterPolicyIsRefusedUntilItMayPurge(t *testing.T) {
 			require.Equal(t, []string{"public.logins", "public.people"}, src.publishedTables())
 		}
 
-		l.configure("tables: {hash_key: %s}", "another-"+hashKey).fails(nonZero, "start --once", "--purge-excluded")
+		l.configure("tables: {hash_key: %s}", "another-"+hashKey).exits(nonZero, "start --once", "--purge-excluded")
 		l.run("start", "--once", "--purge-excluded")
 		l.requireExact()
 	})

@@ -17,6 +17,12 @@ ALTER TABLE items RENAME spare TO title;
 ALTER TABLE items RENAME swapping TO spare;
 COMMIT;
 -- @changes
+UPDATE items SET note = 'soon gone' WHERE id = 1;
+ALTER TABLE items DROP note;
+UPDATE items SET title = 'narrower' WHERE id = 1;
+-- @changes
+-- From here the stream's rows could be of either shape, so a reload is allowed.
+-- @active items
 UPDATE items SET spare = 'last words' WHERE id = 2;
 ALTER TABLE items DROP spare;
 ALTER TABLE items ADD spare int;
