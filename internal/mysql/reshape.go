@@ -122,10 +122,14 @@ func (r *reshaping) define(d *statement.Definition) (c manifest.SourceColumn, sp
 	}
 	// The catalog prints no character of four bytes, and a TIMESTAMP that does not say may or may not be nullable.
 	return c, spec, err == nil && knownCharset(c.Detail) && c.Detail != "binary" && keepsText(d.Type, c.Detail) &&
-		!strings.ContainsFunc(d.Type, func(r rune) bool { return r > 0xffff }) && (spec.Class != column.Timestamp || d.Null || d.NotNull)
+		!hasWideCharacter(d.Type) && (spec.Class != column.Timestamp || d.Null || d.NotNull)
 }
 
 // keepsText reports whether a column in a character set is sure to store text as it is.
 func keepsText(text, charset string) bool {
-	return charset == "utf8mb4" || column.IsASCII([]byte(text)) && charset != "swe7"
+	return charset == "utf8mb4" || charset == "utf8mb3" && !hasWideCharacter(text) || column.IsASCII([]byte(text)) && charset != "swe7"
+}
+
+func hasWideCharacter(text string) bool {
+	return strings.ContainsFunc(text, func(r rune) bool { return r > 0xffff })
 }
