@@ -41,6 +41,8 @@ type Manifest struct {
 	// FoldedAt is the last commit at which every table was fully folded.
 	FoldedAt    time.Time `json:"folded_at,omitzero"`
 	CompactedAt time.Time `json:"compacted_at,omitzero"`
+	// Erasing is set from a purge or an expiry until all files that this manifest does not list are deleted.
+	Erasing bool `json:"erasing,omitempty"`
 	// ChangesOnly marks a lake that holds feeds and no current state.
 	ChangesOnly bool `json:"changes_only,omitempty"`
 	// HashKeyCheck tells one hash key from another without giving it away.
@@ -110,9 +112,13 @@ type Table struct {
 	CatalogName string `json:"catalog_name,omitempty"`
 	Iceberg
 
-	// SourceID is the SourceTable.ID; with FormerNames it keeps policies in force after a rename.
-	SourceID    string   `json:"source_id,omitempty"`
-	FormerNames []string `json:"former_names,omitempty"`
+	// SourceID is the SourceTable.ID. With the table's OtherNames, it keeps policies in force after a rename.
+	SourceID   string   `json:"source_id,omitempty"`
+	OtherNames []string `json:"other_names,omitempty"`
+	// RenamedColumns has former names by present name, for renames that the schema does not show yet.
+	RenamedColumns map[string][]string `json:"renamed_columns,omitempty"`
+	// FailedAs digests the columns and types that a failed table had. It is loaded again once they differ.
+	FailedAs string `json:"failed_as,omitempty"`
 	// Source describes the table that the files were read from.
 	Source   *SourceTable `json:"source_table,omitempty"`
 	LastLoad LoadOutcome  `json:"last_load,omitempty"`
@@ -168,6 +174,7 @@ type Feed struct {
 	Schema        *Schema `json:"schema"`
 	SchemaVersion int     `json:"schema_version"`
 	RowCount      int64   `json:"row_count"`
+	NextSeq       int64   `json:"next_seq"`
 	// Lists holds the files, oldest first.
 	Lists []FeedList `json:"lists"`
 }
@@ -175,10 +182,12 @@ type Feed struct {
 // FeedSuffix ends the Glue name of a feed.
 const FeedSuffix = "_changes"
 
-// FeedList is a file list with the commit time of each of its files, by which they expire.
+// FeedList is a file list of a feed. It spans a short time, and expires as a whole.
 type FeedList struct {
-	Key    string    `json:"key"`
+	Key string `json:"key"`
+	// Oldest and Newest are the times of the commits that added its first and last file.
 	Oldest time.Time `json:"oldest"`
+	Newest time.Time `json:"newest"`
 }
 
 // Role is what the source lets one role read. It describes the source's grants and enforces nothing.

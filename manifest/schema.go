@@ -27,28 +27,21 @@ type Column struct {
 	Hashed   bool   `json:"hashed,omitempty"`
 	// Misfit says why the column became a string on its first load.
 	Misfit string `json:"misfit,omitempty"`
-	Lineage
+	// FormerNames keeps column rules in force after a rename.
+	FormerNames []string `json:"former_names,omitempty"`
 }
 
 // OmittedColumn is a source column that is left out, and why.
 type OmittedColumn struct {
-	Name   string `json:"name"`
-	Reason string `json:"reason"`
-	Lineage
-}
-
-// Lineage ties a column to the source's across renames.
-type Lineage struct {
-	// SourceID is the SourceColumn.ID.
-	SourceID int `json:"source_id,omitempty"`
-	// FormerNames keeps column rules in force after a rename.
+	Name        string   `json:"name"`
+	Reason      string   `json:"reason"`
 	FormerNames []string `json:"former_names,omitempty"`
 }
 
 // SameFiles reports whether the same rows make the same files under both schemas.
 func (s *Schema) SameFiles(other *Schema) bool {
 	return slices.Equal(s.Key, other.Key) && slices.EqualFunc(s.Columns, other.Columns, func(a, b Column) bool {
-		return a.ID == b.ID && a.Name == b.Name && a.Type == b.Type
+		return a.ID == b.ID && a.Name == b.Name && a.Type == b.Type && a.Hashed == b.Hashed
 	})
 }
 

@@ -1,0 +1,120 @@
+package staging
+
+import (
+	"bytes"
+	"context"
+
+	"github.com/lakefeed/lakefeed/internal/rows"
+	"github.com/lakefeed/lakefeed/manifest"
+	"github.com/lakefeed/lakefeed/staging/spill"
+)
+
+// RowSet collects complete rows in any order, and gives them back in key order. It marks the rows that start a row
+// group, which splits the set into ranges that can be encoded apart.
+type RowSet struct {
+	shape  *shape
+	sorter *spill.Sorter
+	// resumed is set if rows may have been added twice, by reads at two positions.
+	resumed bool
+}
+
+// NewRowSet returns an empty set.
+func (s *Stage) NewRowSet(schema *manifest.Schema) *RowSet { return s.rowSetOf(s.shapeOf(schema)) }
+
+func (s *Stage) rowSetOf(sh *shape) *RowSet {
+	return &RowSet{shape: sh, sorter: spill.NewSorter(s.Dir, s.sortMemory)}
+}
+
+// ResumeRowSet returns a set of keyed rows that spills to dir, and has what an earlier one spilled there.
+// Of rows with one key it keeps one. The caller removes dir.
+func (s *Stage) ResumeRowSet(schema *manifest.Schema, dir string) (*RowSet, error) {
+	sorter, err := spill.ResumeSorter(dir, s.sortMemory)
+	if err != nil {
+		return nil, err
+	}
+	return &RowSet{shape: s.shapeOf(schema), sorter: sorter, resumed: sorter.Summary().Records > 0}, nil
+}
+
+// Resumed reports whether the set began with an earlier one's rows, and returns their number and that set's notes.
+func (r *RowSet) Resumed() (resumed bool, rowCount int64, notes []string) {
+	summary := r.sorter.Summary()
+	return r.resumed, summary.Records, summary.Notes
+}
+
+// Close frees the set.
+func (r *RowSet) Close() { r.sorter.Close() }
+
+// RowWriter adds rows from one goroutine.
+type RowWriter struct {
+	writer *spill.Writer
+	keys   *keyMaker
+}
+
+// Writer returns one of so many writers that share the memory.
+func (r *RowSet) Writer(shares int) *RowWriter {
+	return &RowWriter{writer: r.sorter.Writer(shares), keys: r.shape.keyMaker()}
+}
+
+// Add copies a row.
+func (w *RowWriter) Add(row rows.Row) error { return w.addKeyed(w.keys.ofRow(row), row) }
+
+func (w *RowWriter) addKeyed(key []byte, row rows.Row) error {
+	if err := w.writer.Add(key, row); err != nil {
+		return err
+	}
+	if w.keys.shape.cut(key, len(row)) != manifest.NoCut {
+		w.writer.Mark(key)
+	}
+	return nil
+}
+
+// Note leaves a text for a resumed set, which has it only if it has every row that this writer added before.
+func (w *RowWriter) Note(note string) { w.writer.Note(note) }
+
+// rowIterator stands on a row while more is set.
+type rowIterator struct {
+	more bool
+	key  []byte
+	row  rows.Row
+
+	records *spill.Iterator
+	// With distinct set, key and row are copies, and records is one ahead while ahead is set.
+	distinct, ahead bool
+}
+
+// between needs a finished sorter.
+func (r *RowSet) between(from, to []byte) *rowIterator {
+	it := &rowIterator{records: r.sorter.Range(from, to), distinct: r.resumed}
+	it.ahead = it.distinct && it.records.Next()
+	it.next()
+	return it
+}
+
+func (it *rowIterator) next() {
+	if !it.distinct {
+		it.more = it.records.Next()
+		it.key, it.row = it.records.Key, it.records.Value
+		return
+	}
+	if it.more = it.ahead; !it.more {
+		return
+	}
+	it.key, it.row = append(it.key[:0], it.records.Key...), it.row[:0]
+	for ; it.ahead && bytes.Equal(it.records.Key, it.key); it.ahead = it.records.Next() {
+		// If any of the rows was marked as starting a group, the largest does.
+		if len(it.records.Value) > len(it.row) {
+			it.row = append(it.row[:0], it.records.Value...)
+		}
+	}
+}
+
+func (it *rowIterator) close() error {
+	it.records.Close()
+	return it.records.Err()
+}
+
+// Load makes a folded table of a set's rows. Parts that are among the listed ones are not uploaded again.
+func (s *Stage) Load(ctx context.Context, path string, set *RowSet, listed *manifest.FileList, stamp manifest.Stamp) (*Table, error) {
+	blank := &Table{Path: path, shape: set.shape}
+	return s.foldAll(ctx, blank.withoutRows(), set, listed, stamp)
+}
