@@ -121,7 +121,7 @@ func (s *Source) connect(ctx context.Context, settings map[string]string) (*pgx.
 		if err != nil {
 			return nil, err
 		}
-		return &pacedConn{Conn: conn}, nil
+		return &pacedConn{Conn: conn, pace: usualPace}, nil
 	}
 	if err := s.setPassword(ctx, config); err != nil {
 		return nil, err

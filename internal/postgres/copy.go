@@ -104,7 +104,7 @@ func readStatements(t *tree, blocks blockRange, codecs []codec) (string, error) 
 		}
 	}
 	return fmt.Sprintf(`SELECT FROM %s LIMIT 0; EXECUTE unchanged(%s, %d, %s);
-		COPY (SELECT %s FROM %[1]s WHERE %[6]s) TO STDOUT (FORMAT binary); ROLLBACK TO unlocked`,
+		COPY (SELECT %s FROM %[1]s WHERE %[6]s) TO STDOUT (FORMAT binary);`+unlock,
 		from, quoteText(r.SQLName), r.OID, oidArray(holders), strings.Join(columns, ", "), strings.Join(conditions, " AND ")), nil
 }
 

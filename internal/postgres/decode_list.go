@@ -4,6 +4,7 @@ import (
 	"bytes"
 
 	"github.com/lakefeed/lakefeed/internal/rows"
+	"github.com/lakefeed/lakefeed/internal/source"
 )
 
 // nullLength stands for the length of a null in binary arrays and COPY rows.
@@ -33,6 +34,10 @@ func binaryList(element decoder) decoder {
 				row = rows.AppendNull(row)
 			} else if row, err = element(row, c.take(int(length))); err != nil {
 				return row, err
+			}
+			// A numeric of a few bytes can print as 100,000 digits.
+			if len(row) > rows.MaxBytes {
+				return row, source.ErrRowTooLarge
 			}
 		}
 		if c.short || len(c.data) > 0 {

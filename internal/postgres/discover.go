@@ -130,7 +130,7 @@ func (d *describer) describe(t *tree, lostPartition uint32) described {
 		fmt.Fprintln(&versions, a.Number, a.Version)
 		if !d.delivers(a) {
 			table.Omitted = append(table.Omitted, manifest.OmittedColumn{
-				Name: a.Name, Reason: "generated column that the server does not stream", Lineage: manifest.Lineage{SourceID: a.Number},
+				Name: a.Name, Reason: "generated column that the server does not stream",
 			})
 			continue
 		}

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net"
 	"slices"
-	"strings"
 	"syscall"
 
 	"github.com/jackc/pgx/v5/pgconn"
@@ -97,8 +96,8 @@ func (s *Source) mayNotReplicate() *problem.Error {
 		WithTry("ALTER ROLE %s REPLICATION; (on RDS and Aurora: GRANT rds_replication TO %[1]s;)", user)
 }
 
-// lacksBinaryForm recognises an array or composite value with an element that has no send function.
+// lacksBinaryForm recognises, in the stream, an array or composite value with an element that has no send function.
 func lacksBinaryForm(err error) bool {
 	e, ok := errors.AsType[*pgconn.PgError](err)
-	return ok && e.Code == codeNoFunction && strings.Contains(e.Routine, "Binary") || ok && e.Routine == "array_send"
+	return ok && e.Code == codeNoFunction
 }

@@ -114,6 +114,7 @@ func (s *Source) startFollowing(ctx context.Context, stream source.Stream, handl
 func (f *follower) run(parent context.Context) error {
 	defer f.wire.cut()
 	f.wire.socket.paced, f.wire.socket.silence = true, silenceLimit
+	f.wire.socket.coalesce()
 	ctx, stop := context.WithCancelCause(parent)
 	var helpers sync.WaitGroup
 	helpers.Go(func() { f.report(ctx) })

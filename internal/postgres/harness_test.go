@@ -3,6 +3,7 @@ package postgres
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/url"
 	"os"
@@ -286,7 +287,7 @@ func (f *fixture) tryDrain() (*recorder, error) {
 	}}
 	err = f.Follow(ctx, f.stream(func() source.Position { return acknowledged.Load().(source.Position) }), r)
 	f.position = acknowledged.Load().(source.Position)
-	if err == context.Canceled {
+	if errors.Is(err, context.Canceled) {
 		return r, nil
 	}
 	return r, err

@@ -2,8 +2,16 @@ package postgres
 
 import (
 	"context"
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/x509"
+	"encoding/pem"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -45,6 +53,35 @@ func TestRefusedLogins(t *testing.T) {
 	described, err := f.Describe(f.ctx)
 	require.NoError(t, err)
 	require.NotEmpty(t, described.Identity)
+}
+
+func TestOverTLS(t *testing.T) {
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	require.NoError(t, err)
+	template := &x509.Certificate{NotAfter: time.Now().Add(time.Hour)}
+	certificate, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
+	require.NoError(t, err)
+	private, err := x509.MarshalPKCS8PrivateKey(key)
+	require.NoError(t, err)
+
+	p := ownServer(t, nil)
+	// The server writes the files, since it has to own them.
+	for name, block := range map[string]*pem.Block{"server.crt": {Type: "CERTIFICATE", Bytes: certificate}, "server.key": {Type: "PRIVATE KEY", Bytes: private}} {
+		path := filepath.Join(p.DataDir(), name)
+		lines := "SELECT string_to_table(" + quoteText(string(pem.EncodeToMemory(block))) + ", chr(10))"
+		require.NoError(t, p.Exec("postgres", "COPY ("+lines+") TO "+quoteText(path)))
+		require.NoError(t, os.Chmod(path, 0o600))
+	}
+	p.Settings["ssl"] = "on"
+	require.NoError(t, p.Stop())
+	require.NoError(t, p.Start())
+
+	f := fixtureAt(t, strings.Replace(p.URL("postgres"), "sslmode=disable", "sslmode=require", 1), oneTable)
+	f.attach()
+	f.exec(`INSERT INTO t SELECT generate_series(1, 50000)`)
+	require.Len(t, f.drain().events, 50000)
+	require.Equal(t, string(f.position), f.confirmed())
+	require.Len(t, f.read(f.snapshot(), f.stored("t")), 50001)
 }
 
 func TestServerSettings(t *testing.T) {

@@ -167,7 +167,7 @@ func (s *Source) undoAttach(p *publication, mayHaveSlot bool, cause error) error
 		err = s.execute(ctx, p.commentStatement(p.Comment))
 	}
 	if err != nil {
-		return fmt.Errorf("%w; lakefeed teardown has to remove what is left: %v", cause, err)
+		return fmt.Errorf("%w; lakefeed teardown has to remove what is left: %w", cause, err)
 	}
 	return cause
 }

@@ -16,6 +16,10 @@ import (
 
 const (
 	beginSnapshot = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;"
+	// Going back to a savepoint releases locks, also those on the catalog, and keeps the snapshot.
+	markUnlocked = "SAVEPOINT unlocked;"
+	unlock       = "ROLLBACK TO unlocked;"
+
 	watchInterval = 250 * time.Millisecond
 )
 
@@ -85,14 +89,7 @@ func (s *Source) openSnapshot(ctx context.Context, exported string, at source.Po
 		source: s, position: at, holder: holder, rawBytes: holdsRawBytes(holder.PgConn()),
 		turns: make(chan struct{}, s.options.MaxConns), reading: map[uint32]context.CancelCauseFunc{},
 	}
-	err = holder.PgConn().Exec(ctx, importSnapshot(exported)).Close()
-	if err == nil {
-		err = holder.QueryRow(ctx, `SELECT pg_export_snapshot(), now()`).Scan(&snap.name, &snap.time)
-	}
-	if err == nil {
-		snap.catalog, err = s.readCatalog(ctx, holder)
-	}
-	if err != nil {
+	if err := snap.hold(ctx, exported); err != nil {
 		hangUp(holder.PgConn())
 		return nil, s.explain("open a snapshot", err)
 	}
@@ -100,6 +97,23 @@ func (s *Source) openSnapshot(ctx context.Context, exported string, at source.Po
 	watching, snap.stop = context.WithCancel(context.Background())
 	snap.done.Go(func() { snap.giveWay(watching) })
 	return snap, nil
+}
+
+func (s *snapshot) hold(ctx context.Context, exported string) (err error) {
+	execute := func(sql string) error { return s.holder.PgConn().Exec(ctx, sql).Close() }
+	if err := execute(importSnapshot(exported)); err != nil {
+		return err
+	}
+	if err := s.holder.QueryRow(ctx, `SELECT pg_export_snapshot(), now()`).Scan(&s.name, &s.time); err != nil {
+		return err
+	}
+	if err := execute(markUnlocked); err != nil {
+		return err
+	}
+	if s.catalog, err = s.source.readCatalog(ctx, s.holder); err != nil {
+		return err
+	}
+	return execute(unlock)
 }
 
 func (s *snapshot) Position() source.Position { return s.position }
@@ -194,7 +208,7 @@ func (s *snapshot) takeReader(ctx context.Context) (*wire, error) {
 		return nil, err
 	}
 	defer hangUp(conn.PgConn())
-	err = conn.PgConn().Exec(ctx, importSnapshot(s.name)+prepareUnchanged+"SAVEPOINT unlocked").Close()
+	err = conn.PgConn().Exec(ctx, importSnapshot(s.name)+markUnlocked+prepareUnchanged+unlock).Close()
 	if hasCode(err, codeNoObject, codeBadParameter, codeWrongState) {
 		return nil, errSnapshotClosed
 	}

@@ -37,7 +37,8 @@ func TestRangesCoverATableOnceInThisSnapshotAndLaterOnes(t *testing.T) {
 			require.Equal(t, 1, n)
 		}
 	}
-	require.Equal(t, "0", f.value(`SELECT count(*) FROM pg_locks WHERE relation = 't'::regclass`))
+	require.Equal(t, "0", f.value(`SELECT count(*) FROM pg_locks JOIN pg_stat_activity USING (pid)
+		WHERE locktype = 'relation' AND datname = current_database() AND application_name = 'lakefeed'`))
 }
 
 func TestReadNoticesDDLAroundTheSnapshot(t *testing.T) {

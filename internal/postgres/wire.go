@@ -8,79 +8,16 @@ import (
 	"encoding/binary"
 	"io"
 	"net"
-	"syscall"
-	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgproto3"
 )
 
 const (
-	socketBufferBytes  = 1 << 20
 	messageBufferBytes = 128 << 10
-	shortReadBytes     = 128 << 10
-	shortReadPause     = time.Millisecond
 	// maxControlBytes bounds the messages that hold no row.
 	maxControlBytes = 16 << 20
 )
-
-// pacedConn reads in large pieces. A reader that keeps up with the server is woken for every few rows, which costs
-// both sides more than the rows do; a pause after a short read lets them gather. It lies below TLS, whose records
-// would make every read look short.
-type pacedConn struct {
-	net.Conn
-	paced bool
-	// silence, if set, is how long a read may wait.
-	silence        time.Duration
-	buffer, unread []byte
-	notBefore      time.Time
-}
-
-func (c *pacedConn) Read(p []byte) (int, error) {
-	if len(c.unread) == 0 {
-		if !c.paced {
-			return c.Conn.Read(p)
-		}
-		if err := c.fill(); err != nil {
-			return 0, err
-		}
-	}
-	n := copy(p, c.unread)
-	c.unread = c.unread[n:]
-	return n, nil
-}
-
-func (c *pacedConn) fill() error {
-	if c.buffer == nil {
-		c.buffer = make([]byte, socketBufferBytes)
-	}
-	if wait := time.Until(c.notBefore); wait > 0 {
-		// Even while this goroutine sleeps, each packet would wake the runtime's poller.
-		c.wakeAt(socketBufferBytes)
-		time.Sleep(wait)
-		c.wakeAt(1)
-	}
-	if c.silence > 0 {
-		if err := c.SetReadDeadline(time.Now().Add(c.silence)); err != nil {
-			return err
-		}
-	}
-	n, err := c.Conn.Read(c.buffer)
-	c.unread = c.buffer[:n]
-	if n < shortReadBytes {
-		c.notBefore = time.Now().Add(shortReadPause)
-	}
-	return err
-}
-
-// wakeAt sets how many bytes make the socket readable. If that fails, reading is only slower.
-func (c *pacedConn) wakeAt(bytes int) {
-	if socket, ok := c.Conn.(syscall.Conn); ok {
-		if raw, err := socket.SyscallConn(); err == nil {
-			_ = raw.Control(func(fd uintptr) { _ = syscall.SetsockoptInt(int(fd), syscall.SOL_SOCKET, syscall.SO_RCVLOWAT, bytes) })
-		}
-	}
-}
 
 // wire reads protocol messages in place from a connection that pgconn has set up. One goroutine may read while
 // another sends.
