@@ -53,7 +53,7 @@ func (s *Source) charset(ctx context.Context, name string) (*column.Charset, err
 }
 
 // listCharacters tries every code that a character may have: any byte, two that start with a high one, and the
-// three-byte codes of EUC-JP.
+// three-byte codes of EUC-JP. They are sifted here, since MySQL loses rows when it pushes a condition into the union.
 func (s *Source) listCharacters(ctx context.Context, charset string) (map[uint32]rune, error) {
 	records, err := s.query(ctx, strings.ReplaceAll(`
 		WITH RECURSIVE bytes (n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM bytes WHERE n < 255),
@@ -62,11 +62,10 @@ func (s *Source) listCharacters(ctx context.Context, charset string) (map[uint32
 			SELECT n, 1 FROM bytes
 			UNION ALL SELECT a.n * 256 + b.n, 2 FROM bytes a, bytes b, widest w WHERE w.n > 1 AND a.n > 128 AND b.n >= 64
 			UNION ALL SELECT 143 * 65536 + a.n * 256 + b.n, 3 FROM bytes a, bytes b, widest w WHERE w.n > 2 AND a.n > 160 AND b.n > 160)
-		SELECT code, CONVERT(CHAR(code USING {charset}) USING utf8mb4) FROM codes
-		WHERE LENGTH(CHAR(code USING {charset})) = size AND CHAR_LENGTH(CHAR(code USING {charset})) = 1`, "{charset}", charset))
+		SELECT code, CONVERT(CHAR(code USING {charset}) USING utf8mb4), LENGTH(CHAR(code USING {charset})) = size FROM codes`, "{charset}", charset))
 	characters := make(map[uint32]rune, len(records))
 	for _, r := range records {
-		if character, size := utf8.DecodeRuneInString(r[1]); size > 0 && size == len(r[1]) {
+		if character, size := utf8.DecodeRuneInString(r[1]); r[2] == "1" && size > 0 && size == len(r[1]) {
 			characters[uint32(r.int(0))] = character
 		}
 	}

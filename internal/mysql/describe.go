@@ -35,6 +35,7 @@ type columnExtra struct {
 	// expression is set for a generated column, and computed if the default is no constant.
 	expression string
 	computed   bool
+	virtual    bool
 }
 
 // traits is what a table's Fingerprint holds. Adding, dropping or renaming a column leaves it as it is.
@@ -142,7 +143,7 @@ func (e *entry) addColumn(r record, mariaDB bool) {
 	}
 	e.Columns = append(e.Columns, c)
 	e.extras = append(e.extras, columnExtra{
-		collation: r[5], expression: expression,
+		collation: r[5], expression: expression, virtual: strings.Contains(extra, "VIRTUAL"),
 		computed: r[9] == "1" || strings.Contains(extra, "GENERATED") || strings.Contains(extra, "auto_increment"),
 	})
 }

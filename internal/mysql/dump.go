@@ -204,6 +204,12 @@ func (s *Source) checkHistory(ctx context.Context, v *server, identity string, f
 		}
 		return source.Rewound.Problem(fmt.Sprintf("the lake is at %s, and the server only at %s", from, end))
 	}
+	if v.mariaDB && identity != v.identity && !sharesSource(v, end, from) {
+		// Higher sequence numbers do not show that this server has had the lake's last transaction.
+		if err := s.probe(ctx, v, from); errors.Is(err, source.ErrContinuity) {
+			return other
+		}
+	}
 	s.setByFile(byFile)
 	if !byFile {
 		return nil

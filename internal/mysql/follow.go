@@ -110,6 +110,9 @@ func (f *follower) heartbeat() error {
 // receive takes an event of a transaction.
 func (f *follower) receive(e *binlog.Event) (err error) {
 	t := &f.dump.Transaction
+	if e.Begins && t.MayRollBack {
+		f.held.savepoints = map[string]int{}
+	}
 	switch {
 	case e.Kind == binlog.Prepare:
 		err = f.prepare(e)

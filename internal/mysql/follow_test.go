@@ -15,6 +15,8 @@ type scenario struct {
 	name, setup, changes string
 	// followed is all tables if empty.
 	followed, reloaded string
+	// reloadedOnMariaDB takes the place of reloaded there.
+	reloadedOnMariaDB string
 }
 
 func (d *database) script(text string) {
@@ -40,6 +42,9 @@ func runScenarios(t *testing.T, scenarios []scenario) {
 			if strings.HasPrefix(s.name, "unlogged") && strings.HasPrefix(d.server.Flavor, "mysql-9") {
 				s.reloaded = ""
 			}
+			if d.mariaDB && s.reloadedOnMariaDB != "" {
+				s.reloaded = s.reloadedOnMariaDB
+			}
 			l.check(strings.Fields(s.reloaded)...)
 		})
 	}
@@ -64,19 +69,24 @@ func TestRowChanges(t *testing.T) {
 			UPDATE t SET j = JSON_SET(j, '$.b', 1, '$."c d"[5]', 9); mysql:UPDATE t SET j = JSON_REPLACE(j, '$."c d"[last]', 0), k = JSON_SET(k, '$[0]', 2);
 			UPDATE t SET j = JSON_SET(j, '$.nothing.here', 1), n = 2`},
 		{name: "minimal images", setup: twoTables + "CREATE TABLE w (id int AUTO_INCREMENT PRIMARY KEY, f float DEFAULT 1.2345678, e enum('a','b') DEFAULT 'b', at datetime(6) DEFAULT NOW(6), b blob, r double DEFAULT (RAND()))",
-			changes: `SET binlog_row_image = MINIMAL; UPDATE t SET v = 7; UPDATE t SET id = 9 WHERE id = 1; DELETE FROM t WHERE id = 2; INSERT INTO t (id) VALUES (3);
-			INSERT INTO w () VALUES (); REPLACE INTO t (id, v) VALUES (9, 1); INSERT INTO t (id) VALUES (3) ON DUPLICATE KEY UPDATE v = 4`},
+			changes: `SET binlog_row_image = MINIMAL; UPDATE t SET v = 7; DELETE FROM t WHERE id = 2; INSERT INTO t (id) VALUES (3);
+			INSERT INTO w () VALUES (); UPDATE w SET b = 'b'`},
+		{name: "minimal images that set the key", setup: twoTables, reloadedOnMariaDB: "t", changes: `SET binlog_row_image = MINIMAL; UPDATE t SET id = 9 WHERE id = 1;
+			REPLACE INTO t (id, v) VALUES (9, 1); INSERT INTO t (id) VALUES (2) ON DUPLICATE KEY UPDATE v = 4`},
+		{name: "minimal images of virtual columns", reloadedOnMariaDB: "t", changes: "SET binlog_row_image = MINIMAL; UPDATE t SET a = 6; UPDATE bag SET a = 4",
+			setup: `CREATE TABLE t (id int PRIMARY KEY, a int, v int AS (a + 1) VIRTUAL); CREATE TABLE bag (a int, v int AS (a + 1) VIRTUAL);
+			INSERT INTO t (id, a) VALUES (1, 1); INSERT INTO bag (a) VALUES (1)`},
 		{name: "minimal insert before a new default", setup: twoTables, reloaded: "t",
 			changes: "SET binlog_row_image = MINIMAL; INSERT INTO t (id) VALUES (3); ALTER TABLE t ALTER s SET DEFAULT 'y'"},
 		{name: "minimal insert after a new default", setup: twoTables,
 			changes: "SET binlog_row_image = MINIMAL; ALTER TABLE t ALTER s SET DEFAULT 'y'; INSERT INTO t (id) VALUES (3)"},
-		{name: "no blobs", setup: "CREATE TABLE t (id int PRIMARY KEY, v int, b text); CREATE TABLE bag (v int, b text); INSERT INTO t VALUES (1, 1, 'x'); INSERT INTO bag VALUES (1, 'x')",
+		{name: "no blobs", reloadedOnMariaDB: "t", setup: "CREATE TABLE t (id int PRIMARY KEY, v int, b text); CREATE TABLE bag (v int, b text); INSERT INTO t VALUES (1, 1, 'x'); INSERT INTO bag VALUES (1, 'x')",
 			changes: "SET binlog_row_image = NOBLOB; UPDATE t SET v = 2, id = 2; UPDATE bag SET v = 2; INSERT INTO t (id) VALUES (3)"},
 		{name: "generated and hidden columns", setup: `CREATE TABLE t (id int PRIMARY KEY, a int, v int AS (a + 1) VIRTUAL, s int AS (a * 2) STORED, b text, j json);
 			mysql:CREATE INDEX f ON t ((a + 5)); mysql:CREATE INDEX m ON t ((CAST(j AS CHAR(9) ARRAY))); mysql:CREATE INDEX n ON t ((CAST(j->'$.n' AS UNSIGNED ARRAY)));
 			mariadb:ALTER TABLE t ADD UNIQUE (b), ADD age datetime AS (NOW()) VIRTUAL AFTER id; CREATE TABLE bag (a int, v int AS (a + 1) VIRTUAL)`,
 			changes: `INSERT INTO t (id, a, b, j) VALUES (1, 1, 'x', '["a"]'), (2, 2, 'y', NULL), (3, 3, 'z', NULL); UPDATE t SET a = 5 WHERE id = 1; UPDATE t SET b = 'w' WHERE id = 3;
-			INSERT INTO bag (a) VALUES (1), (2); UPDATE bag SET a = 3 WHERE a = 1; DELETE FROM bag WHERE a = 2; SET binlog_row_image = MINIMAL; UPDATE t SET a = 6 WHERE id = 2; UPDATE bag SET a = 4`},
+			INSERT INTO bag (a) VALUES (1), (2); UPDATE bag SET a = 3 WHERE a = 1; DELETE FROM bag WHERE a = 2`},
 		{name: "XA", setup: twoTables, changes: `XA START 'x'; INSERT INTO u VALUES (3); XA END 'x'; XA PREPARE 'x'; XA ROLLBACK 'x';
 			XA START 'x', 'Br', 7; INSERT INTO u VALUES (4); XA END 'x', 'Br', 7; XA PREPARE 'x', 'Br', 7; XA COMMIT 'x', 'Br', 7;
 			XA START 'y'; INSERT INTO u VALUES (5); XA END 'y'; XA COMMIT 'y' ONE PHASE`},

@@ -22,7 +22,8 @@ const (
 type heldEvents struct {
 	events []binlog.Event
 	bytes  int
-	// savepoints has the number of events before each savepoint that can still be returned to.
+	// savepoints has the number of events before each savepoint that can still be returned to. Outside XA,
+	// events are held while it is not nil.
 	savepoints map[string]int
 	// dropped is set for an XA transaction that is too large, and has to be read again when it commits.
 	dropped bool

@@ -24,7 +24,7 @@ func (s *Source) Preflight(ctx context.Context, tables []*source.Table) []proble
 		checks = append(checks, problem.CheckOf("binlog", "on, in row format", s.checkLog(ctx, v)))
 		if v.logs {
 			checks = append(checks, problem.CheckOf("replication privileges", "granted", s.checkReplication(ctx, v)),
-				checkGTIDs(v), s.checkRetention(ctx, v))
+				checkGTIDs(v), checkRowImage(v), s.checkRetention(ctx, v))
 		}
 		checks = append(checks, s.checkLocks(ctx, v))
 	}
@@ -56,6 +56,16 @@ func checkGTIDs(v *server) problem.Check {
 	return problem.Check{
 		Name: "GTIDs", Verdict: problem.Warn, Detail: "off, so a switch to another server needs a reload of every table",
 		Try: "gtid_mode = ON and enforce_gtid_consistency = ON; on RDS and Aurora, gtid-mode in the parameter group",
+	}
+}
+
+func checkRowImage(v *server) problem.Check {
+	if v.rowImage == "FULL" {
+		return problem.CheckOf("row images", "full", nil)
+	}
+	return problem.Check{
+		Name: "row images", Verdict: problem.Warn, Detail: v.rowImage + ", with which some changes need a reload of their table",
+		Try: "SET GLOBAL binlog_row_image = 'FULL'; on RDS and Aurora, the same in the parameter group",
 	}
 }
 

@@ -24,17 +24,17 @@ const (
 )
 
 func selectRange(table *manifest.SourceTable, piece source.Range) string {
-	return selectWhere(table, joinWith(table.Columns, ", ", func(c manifest.SourceColumn) string { return quoteName(c.Name) }), string(piece))
+	return selectWhere(table, "FORCE", joinWith(table.Columns, ", ", func(c manifest.SourceColumn) string { return quoteName(c.Name) }), string(piece))
 }
 
-func selectWhere(table *manifest.SourceTable, columns, condition string) string {
+func selectWhere(table *manifest.SourceTable, hint, columns, condition string) string {
 	var names []string
 	for i, c := range table.Key {
 		names = append(names, placeholder(i), quoteName(table.Columns[c].Name))
 	}
 	from := quoteTable(nameOf(table))
 	if len(table.Key) > 0 {
-		from += " FORCE INDEX (PRIMARY)"
+		from += " " + hint + " INDEX (PRIMARY)"
 	}
 	return "SELECT " + columns + " FROM " + from + " WHERE " + strings.NewReplacer(names...).Replace(condition)
 }
@@ -138,7 +138,8 @@ func newSplitter(e *entry, size int64) *splitter {
 // halve cuts at the middle of the first column's values for as long as the index estimates too many rows.
 func (sp *splitter) halve(ctx context.Context, low, high bound, depth int) error {
 	within, first := between(low, high), &sp.key[0]
-	plan, names, err := sp.conn.queryNamed(ctx, sp.conn.explain()+selectWhere(sp.table, "1", within))
+	// MySQL makes no estimate for an index that is forced.
+	plan, names, err := sp.conn.queryNamed(ctx, sp.conn.explain()+selectWhere(sp.table, "USE", "1", within))
 	if err != nil || len(plan) == 0 || plan[0].int(names["rows"]) <= sp.target*3/2 {
 		return err
 	}
@@ -184,7 +185,10 @@ func (sp *splitter) walk(ctx context.Context, low, high bound) error {
 	}
 	for {
 		condition := between(nil, high)
-		if low != nil {
+		if len(low) < len(sp.key) {
+			condition = between(low, high)
+		} else {
+			// The columns may be only the start of the key, so equal values could fill a whole range.
 			condition += " AND " + low.compare(">", ">")
 		}
 		key, err := sp.first(ctx, condition+" ORDER BY "+strings.Join(order, ", "), len(sp.key), sp.target)
@@ -199,7 +203,7 @@ func (sp *splitter) walk(ctx context.Context, low, high bound) error {
 // first returns some columns of the key after so many rows, or nil.
 func (sp *splitter) first(ctx context.Context, condition string, columns int, skipped int64) (record, error) {
 	names := joinWith(sp.key[:columns], ", ", func(p keyPart) string { return p.name })
-	records, err := sp.conn.query(ctx, selectWhere(sp.table, names, condition+" LIMIT 1 OFFSET "+strconv.FormatInt(skipped, 10)))
+	records, err := sp.conn.query(ctx, selectWhere(sp.table, "FORCE", names, condition+" LIMIT 1 OFFSET "+strconv.FormatInt(skipped, 10)))
 	if len(records) == 0 {
 		return nil, err
 	}

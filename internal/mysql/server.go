@@ -15,7 +15,7 @@ import (
 
 // server is a server's settings at one moment.
 type server struct {
-	version, identity, format string
+	version, identity, format, rowImage string
 	// account is the user as GRANT takes it.
 	account               string
 	mariaDB               bool
@@ -30,13 +30,13 @@ func (s *Source) server(ctx context.Context) (*server, error) {
 			flavored = "CONCAT('mariadb-', @@global.server_id), 1"
 		}
 		r, err := c.one(ctx, "SELECT "+flavored+`, @@version, @@global.binlog_format, CURRENT_USER(), @@log_bin + 0,
-			@@log_slave_updates + 0, @@lower_case_table_names`)
+			@@log_slave_updates + 0, @@lower_case_table_names, @@global.binlog_row_image`)
 		if err != nil {
 			return nil, fmt.Errorf("read the server's settings: %w", err)
 		}
 		at := strings.LastIndexByte(r[4], '@')
 		return &server{
-			mariaDB: c.mariaDB, identity: r[0], gtids: r[1] == "1", version: r[2], format: r[3],
+			mariaDB: c.mariaDB, identity: r[0], gtids: r[1] == "1", version: r[2], format: r[3], rowImage: r[8],
 			account: quoteName(r[4][:max(at, 0)]) + "@" + quoteName(r[4][at+1:]),
 			logs:    r[5] == "1", logsReplicated: r[6] == "1", foldsTableCase: r[7] != "0",
 		}, nil

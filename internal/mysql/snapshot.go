@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
 	"time"
 
 	gomysql "github.com/go-mysql-org/go-mysql/mysql"
@@ -28,14 +27,7 @@ type snapshot struct {
 	// before was read before the snapshot began, and after once it had.
 	before, after *catalog
 	covered       map[statement.Name]bool
-
-	// free is closed when the last connection is lost.
-	free  chan *conn
-	alive context.Context
-	close context.CancelFunc
-
-	mu    sync.Mutex
-	conns int
+	readers       *readerPool
 }
 
 // Attach implements source.Source. The server keeps its binlog by age alone, so this only checks and takes a snapshot.
@@ -84,11 +76,7 @@ func (s *Source) snapshot(ctx context.Context, names []statement.Name) (_ source
 		s.catalogs.expired.Store(true)
 		return nil, err
 	}
-	snap.alive, snap.close = context.WithCancel(context.Background())
-	snap.conns, snap.free = len(o.conns), make(chan *conn, len(o.conns))
-	for _, c := range o.conns {
-		snap.free <- c
-	}
+	snap.readers = newReaderPool(s, o.conns)
 	return snap, nil
 }
 
@@ -146,47 +134,7 @@ func (snap *snapshot) Position() source.Position { return snap.at }
 
 func (snap *snapshot) Time() time.Time { return snap.time }
 
-func (snap *snapshot) Close() {
-	snap.close()
-	snap.mu.Lock()
-	defer snap.mu.Unlock()
-	for len(snap.free) > 0 {
-		select {
-		case c := <-snap.free:
-			c.close()
-		default:
-		}
-	}
-}
-
-var errSnapshotLost = fmt.Errorf("%w: the snapshot has lost its connections", source.ErrChanged)
-
-func (snap *snapshot) acquire(ctx context.Context) (*conn, error) {
-	select {
-	case c, ok := <-snap.free:
-		if !ok {
-			return nil, errSnapshotLost
-		}
-		return c, nil
-	case <-snap.alive.Done():
-		return nil, errSnapshotLost
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
-}
-
-func (snap *snapshot) release(c *conn) {
-	snap.mu.Lock()
-	defer snap.mu.Unlock()
-	if !c.lost && snap.alive.Err() == nil {
-		snap.free <- c
-		return
-	}
-	c.close()
-	if snap.conns--; snap.conns == 0 {
-		close(snap.free)
-	}
-}
+func (snap *snapshot) Close() { snap.readers.close() }
 
 // entry returns what the catalog had for a table at the snapshot, if that is the table as described.
 func (snap *snapshot) entry(table *manifest.SourceTable) (*entry, error) {
@@ -213,7 +161,7 @@ func (snap *snapshot) explain(table *manifest.SourceTable, err error) error {
 	return nil
 }
 
-// Read holds the table's metadata lock for this range alone: rolling back to a savepoint gives it up and keeps the view.
+// Read ends by rolling back to a savepoint, which on MySQL gives up the table's metadata lock and keeps the view.
 func (snap *snapshot) Read(ctx context.Context, table *manifest.SourceTable, piece source.Range, emit func(rows.Row) error) error {
 	e, err := snap.entry(table)
 	if err != nil {
@@ -223,31 +171,37 @@ func (snap *snapshot) Read(ctx context.Context, table *manifest.SourceTable, pie
 	if r.codecs, err = snap.source.codecs(ctx, table); err != nil {
 		return err
 	}
-	c, err := snap.acquire(ctx)
+	c, err := snap.readers.acquire(ctx, nameOf(table))
 	if err != nil {
 		return err
 	}
-	defer snap.release(c)
-	reading, stop := context.WithCancelCause(snap.alive)
-	defer stop(nil)
-	go snap.watch(ctx, reading, stop, nameOf(table))
+	defer snap.readers.release(c)
+	finished := make(chan struct{})
+	defer close(finished)
+	defer context.AfterFunc(ctx, func() {
+		select {
+		case <-finished:
+		case <-time.After(drainLimit):
+			c.stop(errSnapshotLost)
+		}
+	})()
 
-	err = c.exec(reading, "SAVEPOINT unlocked", touch(nameOf(table)))
+	err = c.exec(c.ctx, "SAVEPOINT unlocked", touch(nameOf(table)))
 	if err == nil {
-		err = snap.checkUnchanged(reading, e)
+		err = snap.checkUnchanged(c.ctx, e)
 	}
 	if err == nil {
-		err = c.scan(reading, selectRange(table, piece), r.visit)
+		err = c.scan(c.ctx, selectRange(table, piece), r.visit)
 	}
 	// If this fails, so has the transaction, and the next query would see another state.
-	if !c.lost && c.exec(reading, "ROLLBACK TO unlocked") != nil {
+	if !c.lost && c.exec(c.ctx, "ROLLBACK TO unlocked") != nil {
 		c.lost = true
+	}
+	if err != nil {
+		err = cmp.Or(context.Cause(c.ctx), err)
 	}
 	return cmp.Or(r.err, ctx.Err(), snap.explain(table, err))
 }
-
-// touch is a query that takes a table's metadata lock and reads nothing.
-func touch(table statement.Name) string { return "SELECT 1 FROM " + quoteTable(table) + " LIMIT 0" }
 
 // checkUnchanged catches the DDL that InnoDB lets an older view read through: instant changes and renames.
 func (snap *snapshot) checkUnchanged(ctx context.Context, e *entry) error {
@@ -256,22 +210,6 @@ func (snap *snapshot) checkUnchanged(ctx context.Context, e *entry) error {
 		return source.ErrChanged
 	}
 	return err
-}
-
-var errGaveWay = fmt.Errorf("%w: another session waits to alter or lock it", source.ErrChanged)
-
-// watch ends a read that DDL waits behind, which shows when a new query on the table has to wait as well.
-func (snap *snapshot) watch(caller, reading context.Context, stop context.CancelCauseFunc, table statement.Name) {
-	for sleep(reading, time.Second/2) == nil {
-		if caller.Err() != nil {
-			_ = sleep(reading, drainLimit)
-			stop(caller.Err())
-			return
-		}
-		if _, err := snap.source.query(reading, touch(table)); isCode(err, gomysql.ER_LOCK_WAIT_TIMEOUT) {
-			stop(errGaveWay)
-		}
-	}
 }
 
 // rangeRead decodes rows until the first error, and discards the rest.

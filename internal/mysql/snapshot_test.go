@@ -148,8 +148,10 @@ func TestDDLAfterTheSnapshotIsNoticed(t *testing.T) {
 		tables := d.discover()
 		snapshot, err := d.source.Attach(t.Context())
 		require.NoError(t, err)
-		_, err = readAll(t.Context(), snapshot, &tables["t"].SourceTable)
-		require.NoError(t, err)
+		if change == "TRUNCATE t" {
+			_, err = readAll(t.Context(), snapshot, &tables["t"].SourceTable)
+			require.NoError(t, err)
+		}
 		d.script("SET lock_wait_timeout = 5; " + change + "; DELETE FROM u")
 		_, err = readAll(t.Context(), snapshot, &tables["t"].SourceTable)
 		require.ErrorIs(t, err, source.ErrChanged, change)

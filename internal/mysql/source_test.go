@@ -163,7 +163,9 @@ func TestTaggedGTIDs(t *testing.T) {
 }
 
 func TestASecondServer(t *testing.T) {
-	server, err := testserver.StartMySQL(testserver.MySQLOptions{NoGTID: true, Args: []string{"--lower-case-table-names=1", "--binlog-checksum=NONE"}})
+	server, err := testserver.StartMySQL(testserver.MySQLOptions{NoGTID: true, Args: []string{
+		"--lower-case-table-names=1", "--binlog-checksum=NONE", "--loose-gtid-mode=OFF", "--loose-enforce-gtid-consistency=OFF",
+	}})
 	require.NoError(t, err)
 	defer server.Close()
 

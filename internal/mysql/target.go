@@ -30,6 +30,8 @@ type target struct {
 	routes   []route
 	routed   bool
 	defaults map[int][]byte
+	// entry is read from the catalog once it is needed.
+	entry *entry
 
 	// changedIn and invalidIn are the last transactions that did that to the table.
 	changedIn, invalidIn uint64
@@ -113,6 +115,15 @@ func (f *follower) applyRows(t *target, e *binlog.Event) error {
 	if !t.fits {
 		cause = errOtherShape
 	}
+	if cause == nil && im.Op == rows.Update && f.server.mariaDB && t.isFollowed() && !im.HasAllAfter() {
+		if exact, err := f.absentIsUnchanged(t); err != nil {
+			return err
+		} else if !exact {
+			if err := f.invalidate(t, errPartialRow); err != nil {
+				return err
+			}
+		}
+	}
 	var routes []route
 	if im.Cascades && im.Op != rows.Insert {
 		var err error
@@ -147,6 +158,24 @@ func (f *follower) applyRows(t *target, e *binlog.Event) error {
 		}
 	}
 	return f.invalidate(t, cause)
+}
+
+// absentIsUnchanged reports whether the columns that an update leaves out have kept their values. MariaDB also leaves
+// out virtual columns, and those that REPLACE resets to their defaults; a REPLACE looks like an update that sets the key.
+func (f *follower) absentIsUnchanged(t *target) (bool, error) {
+	if t.entry == nil {
+		var err error
+		if t.entry, err = f.current(t); t.entry == nil {
+			return false, err
+		}
+	}
+	absent := func(i int) bool { return !f.images.HasAfter(t.cells[i]) }
+	for i, extra := range t.entry.extras {
+		if absent(i) && (extra.virtual || !slices.ContainsFunc(t.table.Key, absent)) {
+			return false, nil
+		}
+	}
+	return true, nil
 }
 
 func (f *follower) applyRow(t *target) error {

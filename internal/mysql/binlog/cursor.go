@@ -42,6 +42,8 @@ type Transaction struct {
 	Time  time.Time
 	// XA is set once it is known to be the first phase of an XA transaction.
 	XA bool
+	// MayRollBack is set if the server has logged it whether or not it committed.
+	MayRollBack bool
 
 	gtid position.GTID
 	// single is set while its next statement is also its last.
@@ -288,11 +290,15 @@ func (t *Transaction) readTagged(body []byte) (err error) {
 }
 
 func (t *Transaction) readMariaDB(body []byte, server uint32) error {
-	const standalone, hasCommitID, preparesXA, completesXA, startsAlter, rollsBackAlter = 1, 2, 64, 128, 2, 8
+	const (
+		standalone, hasCommitID, transactional, preparesXA, completesXA = 1, 2, 4, 64, 128
+		startsAlter, rollsBackAlter                                     = 2, 8
+	)
 	r := wire.Reader{Rest: body}
 	number, domain, flags := r.Uint(8), r.Uint(4), r.Int(1)
 	t.gtid = position.GTID{Source: strconv.FormatUint(domain, 10), Server: server, Number: number}
 	t.single, t.XA = flags&(standalone|completesXA) != 0, flags&preparesXA != 0
+	t.MayRollBack = !t.single && flags&transactional == 0
 	err := r.Err()
 	if flags&hasCommitID != 0 {
 		r.Bytes(8)

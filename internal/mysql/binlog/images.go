@@ -90,6 +90,12 @@ func (im *Images) Reset(e *Event, layouts []column.Layout) error {
 	return r.Err()
 }
 
+// HasAfter reports whether the images after the change hold a column.
+func (im *Images) HasAfter(cell int) bool { return wire.Bit(im.after.bitmap, cell) }
+
+// HasAllAfter reports whether they hold every column.
+func (im *Images) HasAllAfter() bool { return im.after.count == len(im.layouts) }
+
 // Next moves to the next row, and reports false at the end or on an error.
 func (im *Images) Next() bool {
 	if len(im.rest.Rest) == 0 {

@@ -31,7 +31,7 @@ func alter(t tokens, session Session) Statement {
 	for _, clause := range t.list() {
 		understood = a.clause(clause) && understood
 	}
-	if !understood || session.Dialect && len(a.Edits) > 0 {
+	if !understood || a.nameless || session.Dialect && len(a.Edits) > 0 {
 		a.Kind, a.Edits = Replace, nil
 	}
 	if a.newName != nil {
@@ -45,6 +45,8 @@ type alteration struct {
 	session Session
 	table   Name
 	newName *Name
+	// nameless is set by an edit that lacks its column.
+	nameless bool
 }
 
 // clause records one clause, and reports whether that is all that it did.
@@ -107,6 +109,7 @@ func (a *alteration) startEdit(t *tokens) Edit {
 }
 
 func (a *alteration) record(edit Edit) {
+	a.nameless = a.nameless || edit.Name == "" && edit.Definition == nil
 	a.Edits = append(a.Edits, edit)
 	if edit.Name != "" && edit.NewName != "" && edit.Name != edit.NewName {
 		a.Renames = append(a.Renames, Rename{Table: a.table, Column: edit.Name, NewColumn: edit.NewName})
