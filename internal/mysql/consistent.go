@@ -151,18 +151,22 @@ func (o *opening) openQuiet(ctx context.Context) (source.Position, error) {
 	return "", nil
 }
 
-// locks lists the ways to stop commits to the tables, the gentlest first. The global lock goes before locks on several
-// tables, which can deadlock with a transaction. Steady writes starve a read lock, so later rounds take a write lock.
-func (o *opening) locks(round int) []string {
+// locks lists the ways to stop commits to the tables, the gentlest first. Locks on several tables can deadlock with a
+// transaction, so the global lock goes before them if it can be checked for long statements on every table; otherwise
+// it serves only a user who may not lock tables. Steady writes starve a read lock, so later rounds take a write lock.
+func (o *opening) locks(round int, own privileges) []string {
 	if len(o.tables) == 0 {
 		return []string{"DO 0"}
 	}
 	lockTables := func(mode string) string {
 		return "LOCK TABLES " + joinWith(o.tables, ", ", func(name statement.Name) string { return quoteTable(name) + mode })
 	}
-	locks := []string{globalLock, lockTables(" READ")}
-	if len(o.tables) == 1 {
-		slices.Reverse(locks)
+	locks := []string{lockTables(" READ")}
+	seesAll := own.global("SELECT")
+	if seesAll && len(o.tables) > 1 {
+		locks = []string{globalLock, locks[0]}
+	} else if seesAll || slices.ContainsFunc(o.tables, func(t statement.Name) bool { return !own.onSchema(t.Schema, "LOCK TABLES") }) {
+		locks = append(locks, globalLock)
 	}
 	if round >= lockRounds/2 {
 		locks = append(locks, lockTables(" WRITE"))
@@ -173,8 +177,12 @@ func (o *opening) locks(round int) []string {
 const globalLock = "FLUSH NO_WRITE_TO_BINLOG TABLES WITH READ LOCK"
 
 func (o *opening) openLocked(ctx context.Context, round int) (source.Position, error) {
+	own, err := o.conns[0].ownPrivileges(ctx)
+	if err != nil {
+		return "", err
+	}
 	allDenied := true
-	for _, lock := range o.locks(round) {
+	for _, lock := range o.locks(round, own) {
 		at, err := o.openUnder(ctx, lock)
 		switch {
 		case isDenied(err):

@@ -7,6 +7,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/lakefeed/lakefeed/internal/rows"
 	"github.com/lakefeed/lakefeed/internal/source"
 )
 
@@ -202,6 +203,7 @@ func TestRowsLargerThanAPacketOrTheHoldingBuffer(t *testing.T) {
 	d.script("XA START 'x'; INSERT INTO t VALUES (1, REPEAT('a', 34000000)), (2, REPEAT('b', 34000000)); XA END 'x'; XA PREPARE 'x'; XA COMMIT 'x'")
 	l.check()
 	require.Len(t, l.tables[0].rows, 2)
+	d.exec("FLUSH BINARY LOGS")
 }
 
 func TestOnlyChangesThatBypassTheBinlogAreDrift(t *testing.T) {
@@ -217,4 +219,19 @@ func TestOnlyChangesThatBypassTheBinlogAreDrift(t *testing.T) {
 	require.Equal(t, []source.DriftKind{source.Same, source.Same}, []source.DriftKind{compare(0), compare(1)})
 	l.catchUp()
 	require.Equal(t, []source.DriftKind{source.Same, source.Rewritten}, []source.DriftKind{compare(0), compare(1)})
+}
+
+func TestARowPastTheLimitIsRefused(t *testing.T) {
+	d := newDatabase(t, "CREATE TABLE t (id int PRIMARY KEY, b longblob)")
+	l := d.attach(nil)
+	d.exec(fmt.Sprintf("INSERT INTO t VALUES (1, REPEAT('a', %d))", rows.MaxBytes+2<<20))
+	l.check("t")
+	require.ErrorIs(t, l.tables[0].invalid, source.ErrRowTooLarge)
+	snapshot, err := d.source.Attach(t.Context())
+	require.NoError(t, err)
+	defer snapshot.Close()
+	_, err = readAll(t.Context(), snapshot, l.tables[0].shape)
+	require.ErrorIs(t, err, source.ErrRowTooLarge)
+	// Later streams would have to skip past the row in this file.
+	d.exec("FLUSH BINARY LOGS")
 }

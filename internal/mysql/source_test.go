@@ -2,6 +2,7 @@ package mysql
 
 import (
 	"context"
+	"fmt"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -207,4 +208,37 @@ func TestASecondServer(t *testing.T) {
 		d.source = d.open(source.Options{URL: server.URL(d.name), SnapshotOnly: true})
 		require.Len(t, d.attach(nil).tables[0].rows, 2)
 	})
+}
+
+func TestASwitchToAReplica(t *testing.T) {
+	replica, err := testserver.StartMySQL(testserver.MySQLOptions{Args: []string{"--log-slave-updates", "--read-only"}})
+	require.NoError(t, err)
+	defer replica.Close()
+	copied, err := newDatabase(t).source.Now(t.Context())
+	require.NoError(t, err)
+	start := []string{
+		fmt.Sprintf("SET GLOBAL gtid_purged = '%s'", copied),
+		fmt.Sprintf("CHANGE REPLICATION SOURCE TO SOURCE_HOST = '127.0.0.1', SOURCE_PORT = %d, SOURCE_USER = 'root', SOURCE_AUTO_POSITION = 1", sharedServer.Port),
+	}
+	if replica.Flavor == "mariadb" {
+		start = []string{
+			fmt.Sprintf("SET GLOBAL gtid_slave_pos = '%s'", copied), fmt.Sprintf("SET GLOBAL gtid_binlog_state = '%s'", copied),
+			fmt.Sprintf("CHANGE MASTER TO MASTER_HOST = '127.0.0.1', MASTER_PORT = %d, MASTER_USER = 'root', MASTER_USE_GTID = slave_pos", sharedServer.Port),
+		}
+	}
+	require.NoError(t, replica.Exec("", append(start, "START REPLICA")...))
+
+	d := newDatabase(t)
+	d.script(twoTables)
+	l := d.attach(nil)
+	d.script("UPDATE t SET v = 5; DELETE FROM u")
+	end, err := d.source.Now(t.Context())
+	require.NoError(t, err)
+	d.source = d.open(source.Options{URL: replica.URL(d.name)})
+	require.Eventually(t, func() bool {
+		at, err := d.source.Now(t.Context())
+		return err == nil && d.source.Reached(at, end)
+	}, silenceLimit, heartbeatPeriod)
+	l.check()
+	require.Empty(t, l.tables[1].rows)
 }

@@ -63,7 +63,8 @@ func (im *Images) Reset(e *Event, layouts []column.Layout) error {
 		Before:   slices.Grow(im.Before[:0], len(layouts))[:len(layouts)],
 		After:    slices.Grow(im.After[:0], len(layouts))[:len(layouts)],
 	}
-	if e.Cut {
+	// An event that is far past the usual 8 KiB has one row.
+	if e.Cut || im.Op != rows.Update && len(e.Body) > rows.MaxBytes+1<<20 {
 		return source.ErrRowTooLarge
 	}
 	if r.Length() != len(layouts) {
