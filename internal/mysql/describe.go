@@ -225,8 +225,8 @@ func (e *entry) foreignKey(reference statement.ForeignKey, parent *entry) (key m
 		if other >= 0 {
 			key.ParentColumns[i] = parent.Columns[other].Name
 		}
-		updates := reference.OnUpdate != "" || reference.OnDelete == manifest.SetNull
-		key.Exact = key.Exact && other >= 0 && !(updates && e.generatesFrom(name)) &&
+		recomputes := (reference.OnUpdate != "" || reference.OnDelete == manifest.SetNull) && e.generatesFrom(name)
+		key.Exact = key.Exact && other >= 0 && !recomputes &&
 			comparesByValue(e.Columns[own].SourceType, parent.Columns[other].SourceType, e.extras[own].collation)
 	}
 	return key, true
