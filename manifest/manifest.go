@@ -147,13 +147,13 @@ type Iceberg struct {
 // Copy says which parts a table's base or current folder holds.
 type Copy struct {
 	Parts string `json:"parts"`
+	Files int    `json:"files"`
 	// Commit is the last one whose changes the parts hold.
 	Commit   int64     `json:"commit"`
 	Position Position  `json:"position"`
 	Time     time.Time `json:"time"`
-	// FirstNumber and NextNumber bound the numbers in the names of base files.
+	// FirstNumber is the number in the name of the first base file.
 	FirstNumber int `json:"first_number,omitempty"`
-	NextNumber  int `json:"next_number,omitempty"`
 }
 
 // Staged is a finished snapshot of a table that no reader sees yet. It lets an interrupted init keep its work.
@@ -184,7 +184,8 @@ const FeedSuffix = "_changes"
 
 // FeedList is a file list of a feed. It spans a short time, and expires as a whole.
 type FeedList struct {
-	Key string `json:"key"`
+	Key  string `json:"key"`
+	Rows int64  `json:"rows"`
 	// Oldest and Newest are the times of the commits that added its first and last file.
 	Oldest time.Time `json:"oldest"`
 	Newest time.Time `json:"newest"`

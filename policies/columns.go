@@ -118,3 +118,6 @@ func (m *Mask) Hides(row rows.Row) bool {
 	}
 	return false
 }
+
+// AllColumnRules returns every column rule.
+func (p *Policy) AllColumnRules() []ColumnRule { return p.rules.Columns }

@@ -24,18 +24,23 @@ type Comparison struct {
 
 // Difference is one row that is missing, extra or differing.
 type Difference struct {
-	Kind string
+	Kind string `json:"kind"`
 	// Key is the row's key as text, or the whole row in a table without one.
-	Key     string
-	Columns []string
+	Key     string   `json:"key"`
+	Columns []string `json:"columns,omitempty"`
 }
 
 const maxExamples = 20
 
-// Compare checks the table, after the changes, against the expected rows. It reads the files as the store has them
-// now, trusts neither their order nor their writer, and writes nothing.
-func (s *Stage) Compare(ctx context.Context, t *Table, changes Changes, expected *RowSet) (Comparison, error) {
-	s = s.uncached()
+// Compare checks the table, after the changes, against the expected rows. It takes the files' sizes, by key, from the
+// caller, trusts neither their order nor their writer, and writes nothing.
+func (s *Stage) Compare(ctx context.Context, t *Table, sizes map[string]int64, changes Changes, expected *RowSet) (Comparison, error) {
+	stored := *t
+	t = &stored
+	t.Parts, t.Overlay = &manifest.FileList{Data: slices.Clone(t.Parts.Data)}, &manifest.FileList{Data: slices.Clone(t.Overlay.Data)}
+	for file := range t.dataFiles() {
+		file.Size = sizes[file.Key]
+	}
 	out, err := s.resolve(ctx, t, changes, nil)
 	if err != nil {
 		return Comparison{}, err

@@ -9,15 +9,18 @@ import (
 	"github.com/lakefeed/lakefeed/manifest"
 )
 
-// feedColumns follow a table's own in its feed. Their ids are beyond any that a table reaches.
+// FirstFeedColumnID is beyond any id that a table's own columns reach.
+const FirstFeedColumnID = 1_000_001
+
+// feedColumns follow a table's own in its feed.
 var feedColumns = []manifest.Column{
-	{ID: 1_000_001, Name: "__op", Type: manifest.Type{Kind: manifest.String}, Comment: "i insert, u update, d delete, t truncate, l load"},
-	{ID: 1_000_002, Name: "__commit", Type: manifest.Type{Kind: manifest.Bigint}, Comment: "the lake's commit"},
-	{ID: 1_000_003, Name: "__txid", Type: manifest.Type{Kind: manifest.String}, Comment: "the source's transaction"},
-	{ID: 1_000_004, Name: "__position", Type: manifest.Type{Kind: manifest.String}, Comment: "the transaction's place in the source's log"},
-	{ID: 1_000_005, Name: "__seq", Type: manifest.Type{Kind: manifest.Bigint}, Comment: "the order of this table's changes"},
-	{ID: 1_000_006, Name: "__committed_at", Type: manifest.Type{Kind: manifest.Timestamptz}, Comment: "when the source committed"},
-	{ID: 1_000_007, Name: "__unsent", Type: manifest.Type{Kind: manifest.String, List: true}, Comment: "columns that are null because the source did not send them"},
+	{ID: FirstFeedColumnID, Name: "__op", Type: manifest.Type{Kind: manifest.String}, Comment: "i insert, u update, d delete, t truncate, l load"},
+	{ID: FirstFeedColumnID + 1, Name: "__commit", Type: manifest.Type{Kind: manifest.Bigint}, Comment: "the lake's commit"},
+	{ID: FirstFeedColumnID + 2, Name: "__txid", Type: manifest.Type{Kind: manifest.String}, Comment: "the source's transaction"},
+	{ID: FirstFeedColumnID + 3, Name: "__position", Type: manifest.Type{Kind: manifest.String}, Comment: "the transaction's place in the source's log"},
+	{ID: FirstFeedColumnID + 4, Name: "__seq", Type: manifest.Type{Kind: manifest.Bigint}, Comment: "the order of this table's changes"},
+	{ID: FirstFeedColumnID + 5, Name: "__committed_at", Type: manifest.Type{Kind: manifest.Timestamptz}, Comment: "when the source committed"},
+	{ID: FirstFeedColumnID + 6, Name: "__unsent", Type: manifest.Type{Kind: manifest.String, List: true}, Comment: "columns that are null because the source did not send them"},
 }
 
 const feedSeqColumn = 4
@@ -74,6 +77,9 @@ func (s *Stage) AddChanges(f *Feed, changes Changes) error {
 	sh := s.shapeOf(f.table)
 	keys := editSorter{oldKeys: sh.keyMaker(), newKeys: sh.keyMaker()}
 	return changes.each(f.table, func(change *loggedChange) error {
+		if change.Op >= rows.DeleteWhere {
+			return nil // which rows it reached is not known
+		}
 		_, _, keyChanged := keys.keysOf(change.Change)
 		_, err := f.main.add(change, keyChanged, false)
 		return err

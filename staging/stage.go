@@ -103,8 +103,8 @@ func WorkersFor(memory int64, processors int) int {
 	return max(1, min(processors, int(memory/memoryPerWorker)))
 }
 
-// uncached returns a stage that reads only what the store holds now.
-func (s *Stage) uncached() *Stage {
+// Uncached returns a stage that reads only what the store holds now.
+func (s *Stage) Uncached() *Stage {
 	other := *s
 	other.cache = filecache.New(s.Store, s.Dir, 0)
 	other.footers, _ = lru.New[string, *columnar.File](32) // the size is valid

@@ -4,6 +4,7 @@ import (
 	"context"
 	"os"
 	"runtime/debug"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -86,7 +87,7 @@ func (a *app) runWith(ctx context.Context, c *config.Config, do action) error {
 	}
 	defer a.showProgress(ctx, tracker)()
 
-	e := exporter.New(exporter.Options{Config: c, Log: a.log, Tracker: tracker})
-	defer e.Close()
-	return do(ctx, e)
+	// For tests only: small tables then behave as large ones do. Unset or not a number, it is 0, which scales nothing.
+	scaleDown, _ := strconv.ParseInt(os.Getenv("LAKEFEED_SCALE_DOWN"), 10, 64)
+	return do(ctx, exporter.New(exporter.Options{Config: c, Log: a.log, Tracker: tracker, ScaleDown: scaleDown}))
 }

@@ -18,7 +18,6 @@ import (
 // renaming. Any rising list of keys makes ranges that cover the table once: estimates decide only how even they are.
 const (
 	wholeTable source.Range = "TRUE"
-	rangeBytes              = 32 << 20
 	// maxHalvings ends the halving of keys that bunch up.
 	maxHalvings = 48
 )

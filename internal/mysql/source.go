@@ -58,7 +58,7 @@ func New(o source.Options) (*Source, error) {
 		o.Schemas = []string{e.database}
 	}
 	o.MaxConns = max(o.MaxConns, 1)
-	return &Source{options: o, endpoint: e, rangeBytes: rangeBytes}, nil
+	return &Source{options: o, endpoint: e, rangeBytes: cmp.Or(o.RangeBytes, source.DefaultRangeBytes)}, nil
 }
 
 // Close closes the idle connections. Snapshots and streams have their own.

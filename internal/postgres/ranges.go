@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -8,9 +9,6 @@ import (
 	"github.com/lakefeed/lakefeed/internal/source"
 	"github.com/lakefeed/lakefeed/manifest"
 )
-
-// rangeBytes is the heap and TOAST that one range covers.
-const rangeBytes = 48 << 20
 
 // blockRange is some blocks of one relation. Of a partitioned table, it is those blocks of every partition.
 type blockRange struct {
@@ -40,7 +38,7 @@ func (s *snapshot) Ranges(ctx context.Context, table *manifest.SourceTable) ([]s
 	if err != nil {
 		return nil, err
 	}
-	leaves := t.leaves()
+	leaves, rangeBytes := t.leaves(), cmp.Or(s.source.options.RangeBytes, source.DefaultRangeBytes)
 	extents, err := collect[extent](ctx, s.source.pool, `
 		SELECT coalesce(pg_relation_size(oid), 0) / current_setting('block_size')::int8, coalesce(pg_table_size(oid), 0)
 		FROM unnest($1::oid[]) WITH ORDINALITY AS leaf(oid, n) ORDER BY n`, oidsOf(leaves))
@@ -53,16 +51,16 @@ func (s *snapshot) Ranges(ctx context.Context, table *manifest.SourceTable) ([]s
 		for _, e := range extents {
 			whole = extent{Blocks: max(whole.Blocks, e.Blocks), Bytes: whole.Bytes + e.Bytes}
 		}
-		return whole.split(t.root().OID), nil
+		return whole.split(t.root().OID, rangeBytes), nil
 	}
 	var ranges []source.Range
 	for i, leaf := range leaves {
-		ranges = append(ranges, extents[i].split(leaf.OID)...)
+		ranges = append(ranges, extents[i].split(leaf.OID, rangeBytes)...)
 	}
 	return ranges, nil
 }
 
-func (e extent) split(relation uint32) []source.Range {
+func (e extent) split(relation uint32, rangeBytes int64) []source.Range {
 	count := max(1, min((e.Bytes+rangeBytes-1)/rangeBytes, e.Blocks))
 	ranges := make([]source.Range, count)
 	for i := range count {

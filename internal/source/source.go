@@ -15,6 +15,9 @@ import (
 // Position is a point between two transactions.
 type Position = manifest.Position
 
+// DefaultRangeBytes keeps each read of a snapshot short, and the reads of a table many.
+const DefaultRangeBytes = 48 << 20
+
 // Options are the settings that every kind of source takes.
 type Options struct {
 	URL string
@@ -23,6 +26,8 @@ type Options struct {
 	// MaxConns bounds the connections that snapshots read through.
 	MaxConns       int
 	ConnectTimeout time.Duration
+	// RangeBytes is the size that a snapshot's ranges aim at, or 0 for DefaultRangeBytes.
+	RangeBytes int64
 	// Password, if set, is asked before each connection, as IAM authentication needs.
 	Password func(ctx context.Context, hostPort, user string) (string, error)
 	// LakeID marks what the lake owns in the source. Slot and Publication name it, where the source has such things.

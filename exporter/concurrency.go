@@ -1,0 +1,81 @@
+package exporter
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+)
+
+func sortedKeys[V any](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }
+
+// inParallel calls do for each item, and stops at the first error.
+func inParallel[T any](ctx context.Context, items []T, do func(context.Context, T) error) error {
+	tasks, tasksCtx := errgroup.WithContext(ctx)
+	tasks.SetLimit(parallelTables)
+	for _, item := range items {
+		if tasksCtx.Err() != nil {
+			break
+		}
+		tasks.Go(func() error { return do(tasksCtx, item) })
+	}
+	if err := tasks.Wait(); err != nil {
+		return err
+	}
+	return ctx.Err()
+}
+
+// signal wakes one waiter, and never blocks.
+type signal chan struct{}
+
+func newSignal() signal { return make(signal, 1) }
+
+func (s signal) raise() {
+	select {
+	case s <- struct{}{}:
+	default:
+	}
+}
+
+// wait returns when the signal is raised, after the timeout, or with ctx's cause. A nil signal is never raised.
+func (s signal) wait(ctx context.Context, timeout time.Duration) error {
+	timer := time.NewTimer(timeout)
+	defer timer.Stop()
+	select {
+	case <-s:
+	case <-timer.C:
+	case <-ctx.Done():
+	}
+	return context.Cause(ctx)
+}
+
+func sleep(ctx context.Context, d time.Duration) error { return signal(nil).wait(ctx, d) }
+
+// retryPause is the pause after so many failures in a row.
+func retryPause(failures int) time.Duration {
+	return min(maxRetryPause, 100*time.Millisecond<<min(failures, 10))
+}
+
+func closed(done <-chan struct{}) bool {
+	select {
+	case <-done:
+		return true
+	default:
+		return false
+	}
+}
+
+// withGrace returns a context that ends shutdownGrace after ctx does, for work that should not be cut short.
+func withGrace(ctx context.Context) (context.Context, context.CancelFunc) {
+	graced, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	stop := context.AfterFunc(ctx, func() {
+		_ = sleep(graced, shutdownGrace) // it ends early only when graced does
+		cancel()
+	})
+	return graced, func() {
+		stop()
+		cancel()
+	}
+}

@@ -1,0 +1,129 @@
+package exporter
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/lakefeed/lakefeed/internal/objstore"
+	"github.com/lakefeed/lakefeed/manifest"
+)
+
+var errLeaseLapsed = errors.New("the lease could not be renewed in time")
+
+// lease keeps writers from getting in each other's way. Commits are safe without it, since they are conditional.
+//
+// No clocks are compared: a rival takes the lease once it has seen no renewal for the TTL by its own clock.
+type lease struct {
+	store   objstore.Store
+	command string
+	// report gives the health to publish.
+	report func() manifest.Health
+
+	// seen is the rival's version that has stood since seenAt.
+	seen   objstore.Version
+	seenAt time.Time
+
+	mu        sync.Mutex
+	holder    string
+	version   objstore.Version
+	renewedAt time.Time
+}
+
+// tryAcquire takes the lease if it is free, has lapsed, or was this holder's. Otherwise it returns the rival's.
+func (l *lease) tryAcquire(ctx context.Context, holder string) (acquired bool, rival manifest.Lease, err error) {
+	rival, version, err := readControl[manifest.Lease](ctx, l.store, manifest.LeaseKey)
+	if err != nil {
+		return false, rival, err
+	}
+	if rival.Holder != "" && rival.Holder != holder {
+		if version != l.seen {
+			l.seen, l.seenAt = version, time.Now()
+		}
+		if time.Since(l.seenAt) < rival.TTL {
+			return false, rival, nil
+		}
+	}
+	l.holder, l.version = holder, version
+	if err = l.write(ctx, holder); errors.Is(err, objstore.ErrConflict) {
+		return false, rival, nil
+	}
+	return err == nil, rival, err
+}
+
+func (l *lease) write(ctx context.Context, holder string) error {
+	host, _ := os.Hostname() // it only helps people find the writer
+	now := time.Now()
+	data, err := json.Marshal(manifest.Lease{Holder: holder, Command: l.command, Host: host, RenewedAt: now.UTC(), TTL: leaseTTL, Health: l.report()})
+	if err != nil {
+		return err
+	}
+	version, err := l.store.Swap(ctx, manifest.LeaseKey, data, l.version)
+	if errors.Is(err, objstore.ErrConflict) {
+		// A write that reported an error may have landed.
+		stored, storedVersion, readErr := readControl[manifest.Lease](ctx, l.store, manifest.LeaseKey)
+		if readErr != nil {
+			return readErr
+		}
+		if stored.Holder == l.holder {
+			version, err = l.store.Swap(ctx, manifest.LeaseKey, data, storedVersion)
+		}
+	}
+	if err == nil {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		l.version, l.renewedAt = version, now
+	}
+	return err
+}
+
+// keep renews the lease until ctx ends, or returns manifest.ErrFenced when a rival has it.
+func (l *lease) keep(ctx context.Context) error {
+	for pause := leaseRenewal; sleep(ctx, pause) == nil; {
+		attempt, cancel := context.WithTimeout(ctx, leaseRenewal)
+		err := l.write(attempt, l.holder)
+		cancel()
+		if errors.Is(err, objstore.ErrConflict) {
+			return manifest.ErrFenced
+		}
+		if pause = leaseRenewal; err != nil {
+			pause = standbyPoll
+		}
+	}
+	return nil
+}
+
+// check fails if a rival may have taken the lease, or may do so within moments.
+func (l *lease) check() error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	// The monotonic clock stands still while a machine is suspended.
+	if max(time.Since(l.renewedAt), time.Since(l.renewedAt.Round(0))) > leaseTTL-leaseRenewal {
+		return errLeaseLapsed
+	}
+	return nil
+}
+
+// release frees the lease after keep has returned. If that fails, the lease lapses.
+func (l *lease) release(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownGrace)
+	defer cancel()
+	_ = l.write(ctx, "")
+}
+
+type leaseKey struct{}
+
+// withLease marks requests that may be sent, or sent again, only while the lease holds.
+func withLease(ctx context.Context, l *lease) context.Context {
+	return context.WithValue(ctx, leaseKey{}, l)
+}
+
+func checkLease(ctx context.Context) error {
+	if l, ok := ctx.Value(leaseKey{}).(*lease); ok {
+		return l.check()
+	}
+	return nil
+}

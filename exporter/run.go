@@ -1,0 +1,245 @@
+package exporter
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"time"
+
+	"github.com/lakefeed/lakefeed/internal/monitor"
+	"github.com/lakefeed/lakefeed/internal/objstore"
+	"github.com/lakefeed/lakefeed/internal/problem"
+	"github.com/lakefeed/lakefeed/manifest"
+)
+
+// RunOptions are the flags of init, start and snapshot.
+type RunOptions struct {
+	// Once makes start end when it has caught up.
+	Once bool
+	// PurgeExcluded removes from the lake what the policy no longer allows.
+	PurgeExcluded bool
+	// From is where a feed without a snapshot begins.
+	From string
+}
+
+// goal says when a writer is done.
+type goal uint8
+
+const (
+	untilStopped goal = iota
+	untilInitialised
+	untilCaughtUp
+	untilSnapshotted
+	untilAnswered
+)
+
+// Init loads every included table and returns the first complete commit. It continues an interrupted init.
+func (e *Exporter) Init(ctx context.Context, o RunOptions) (*manifest.Manifest, error) {
+	if o.From != "" && !e.config.Changes.Only {
+		return nil, problem.Usage("--from starts a feed without a snapshot").WithTry("set changes.only: true, or leave --from out")
+	}
+	return e.newWriter("init", untilInitialised, o).run(ctx)
+}
+
+// Start follows the source until ctx ends, or with Once until it has caught up. It runs Init first if need be.
+func (e *Exporter) Start(ctx context.Context, o RunOptions) (*manifest.Manifest, error) {
+	if o.Once {
+		return e.newWriter("start --once", untilCaughtUp, o).run(ctx)
+	}
+	m, err := e.newWriter("start", untilStopped, o).run(ctx)
+	if ctx.Err() != nil {
+		return m, nil
+	}
+	return m, err
+}
+
+// Snapshot exports every included table at one position, with no slot, publication or binlog.
+func (e *Exporter) Snapshot(ctx context.Context, o RunOptions) (*manifest.Manifest, error) {
+	if e.config.Changes.Enabled {
+		return nil, problem.Usage("snapshot reads no log, so it has no changes for a feed").WithTry("lakefeed start, or remove the changes section")
+	}
+	return e.newWriter("snapshot", untilSnapshotted, o).run(ctx)
+}
+
+// writer runs one session after another until its goal is met.
+type writer struct {
+	*Exporter
+	RunOptions
+	command string
+	goal    goal
+	// request is the key of the request that untilAnswered waits for.
+	request string
+
+	health *health
+	// store retries through outages.
+	store objstore.Store
+	lease *lease
+	state *stateFolder
+	// latest is the last manifest that the writer has seen.
+	latest *manifest.Manifest
+}
+
+func (e *Exporter) newWriter(command string, g goal, o RunOptions) *writer {
+	return &writer{Exporter: e, RunOptions: o, command: command, goal: g, health: e.newHealth()}
+}
+
+func (w *writer) run(ctx context.Context) (*manifest.Manifest, error) {
+	err := w.whileLeased(ctx, func(ctx context.Context) error {
+		s := &session{writer: w}
+		return s.run(ctx)
+	})
+	return w.latest, err
+}
+
+// whileLeased runs work with the lease, and again after failures that may pass.
+func (w *writer) whileLeased(ctx context.Context, work func(context.Context) error) error {
+	store, err := w.openStore(ctx)
+	if err != nil {
+		return err
+	}
+	w.store = objstore.Intercept(store, w.retryRequest)
+	w.lease = &lease{store: store, command: w.command, report: w.health.get}
+	for failures := 0; ; failures++ {
+		began := time.Now()
+		leased, err := w.attempt(ctx, work)
+		// With no lake to keep going, a failure is more likely a mistake than an outage.
+		hopeless := w.latest == nil && leased || w.goal != untilStopped && (!leased || failures+1 >= maxAttempts)
+		if err == nil || ctx.Err() != nil || problem.Is(err) || hopeless {
+			return err
+		}
+		if time.Since(began) > time.Minute {
+			failures = 0
+		}
+		w.health.note("export", err)
+		if err := sleep(ctx, retryPause(failures)); err != nil {
+			return err
+		}
+	}
+}
+
+func (w *writer) attempt(ctx context.Context, work func(context.Context) error) (leased bool, err error) {
+	defer func() {
+		if w.state != nil {
+			w.state.unlock()
+			w.state = nil
+		}
+	}()
+	if leased, err = w.acquire(ctx); !leased {
+		return false, err
+	}
+	w.tracker.SetRole(monitor.Writer)
+
+	// The lease outlives ctx for as long as the work takes to stop.
+	workCtx, fence := context.WithCancelCause(ctx)
+	defer fence(nil)
+	keepCtx, stopKeeping := context.WithCancel(context.WithoutCancel(ctx))
+	kept := make(chan struct{})
+	go func() {
+		defer close(kept)
+		fence(w.lease.keep(keepCtx))
+	}()
+	if err = work(workCtx); err != nil && workCtx.Err() != nil {
+		err = context.Cause(workCtx)
+	}
+	stopKeeping()
+	<-kept
+	if w.health.end(nil); ctx.Err() == nil && w.goal == untilStopped {
+		w.health.end(err)
+	}
+	w.lease.release(ctx)
+	return true, err
+}
+
+// acquire waits for the state folder and the lease. It gives up without an error if the rival answers the request.
+func (w *writer) acquire(ctx context.Context) (acquired bool, err error) {
+	if err := w.checkPhase(ctx); err != nil {
+		return false, err
+	}
+	began := time.Now()
+	for announced := false; ; announced = true {
+		if w.state == nil {
+			if w.state, err = lockStateFolder(filepath.Join(w.config.State.Path, w.lakeID())); err != nil {
+				return false, err
+			}
+		}
+		rival := "another process that uses " + w.config.State.Path
+		if w.state != nil {
+			var held manifest.Lease
+			if acquired, held, err = w.lease.tryAcquire(ctx, w.state.holder); acquired || err != nil {
+				return acquired, err
+			}
+			rival = fmt.Sprintf("lakefeed %s on %s", held.Command, held.Host)
+		}
+		w.health.note("export", nil)
+		if !announced {
+			w.tracker.SetRole(monitor.Standby)
+			w.log.Info("waiting for the lake's writer", "writer", rival)
+		}
+		if answered, err := w.answered(ctx); answered || err != nil {
+			return false, err
+		}
+		if w.goal != untilStopped && w.goal != untilAnswered && time.Since(began) > leaseTTL+leaseRenewal {
+			return false, problem.New("the lake already has a writer: %s", rival).WithTry("stop it, or let it finish")
+		}
+		if err := sleep(ctx, standbyPoll/2); err != nil {
+			return false, err
+		}
+	}
+}
+
+// checkPhase refuses early, and without writing, a command that the lake is in no state for.
+func (w *writer) checkPhase(ctx context.Context) error {
+	m, _, err := w.loadOwnManifest(ctx, w.lease.store)
+	if errors.Is(err, manifest.ErrNoLake) && w.goal != untilAnswered {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	return w.refusal(m)
+}
+
+func (w *writer) refusal(m *manifest.Manifest) error {
+	follows := w.goal == untilStopped || w.goal == untilCaughtUp
+	switch {
+	case w.goal == untilInitialised && m.Phase == manifest.Streaming && w.latest == nil:
+		return problem.New("the lake is already initialised and streaming").
+			WithTry("lakefeed start to follow changes, lakefeed resync --all to read every table again, or lakefeed teardown before another init")
+	case w.goal == untilSnapshotted && (m.Phase == manifest.Streaming || m.Phase == manifest.Initialising && m.Source.Position != ""):
+		return problem.New("the lake follows the source's log, which a snapshot would interrupt").
+			WithTry("lakefeed start --once, or lakefeed teardown first")
+	case follows && m.Phase == manifest.TornDown:
+		return errTornDown
+	case follows && m.Phase == manifest.SnapshotOnly:
+		return problem.New("the lake was written by lakefeed snapshot, and follows no log").WithTry("lakefeed init, which keeps the files that have not changed")
+	}
+	return nil
+}
+
+var errTornDown = problem.New("the lake is torn down, and follows no source").WithTry("lakefeed init")
+
+// retryRequest holds a request through an outage of the store, so that no work is lost to it.
+func (w *writer) retryRequest(ctx context.Context, _ objstore.Op, _ string, call func() error) error {
+	began := time.Now()
+	for failures := 0; ; failures++ {
+		if err := checkLease(ctx); err != nil {
+			return err
+		}
+		err := call()
+		if ctx.Err() != nil {
+			return err
+		}
+		if !isOutage(err) {
+			w.health.note("storage", nil)
+			return err
+		}
+		if w.goal != untilStopped && time.Since(began) > storePatience {
+			return problem.New("the store has been unavailable for %v: %w", storePatience, err).WithTry("run the command again once it is back; nothing is lost")
+		}
+		w.health.note("storage", err)
+		if sleep(ctx, min(retryPause(failures), leaseRenewal)) != nil {
+			return err
+		}
+	}
+}

@@ -1,0 +1,305 @@
+package exporter
+
+import (
+	"context"
+	"errors"
+	"runtime"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/lakefeed/lakefeed/catalog"
+	"github.com/lakefeed/lakefeed/internal/objstore"
+	"github.com/lakefeed/lakefeed/internal/source"
+	"github.com/lakefeed/lakefeed/manifest"
+	"github.com/lakefeed/lakefeed/staging"
+)
+
+// session is a writer's work under one epoch. Its own goroutine owns its fields; others see only what is
+// marked as shared.
+type session struct {
+	*writer
+	*planner
+
+	// m is the last commit, stored at version.
+	m       *manifest.Manifest
+	version objstore.Version
+
+	stage, background *staging.Stage
+	iceberg           *catalog.Iceberg
+	// opened has the committed state of the tables that have been worked on.
+	opened map[string]*staging.Table
+	// followed has the tables that are active or loading.
+	followed map[string]*followedTable
+
+	stream    streamState
+	census    census
+	loads     loadState
+	folds     foldState
+	tasks     []*task
+	projector *projector
+	janitor   *janitor
+	// erasingSince is the commit whose dropped files are to be erased.
+	erasingSince int64
+	// mendings counts how often the goal was put off for damage.
+	mendings int
+
+	// Shared: wake asks the session to look around, and mail holds what other goroutines have for it.
+	wake signal
+	mail mailbox
+	// acknowledged is the position of the last commit.
+	acknowledged atomic.Pointer[manifest.Position]
+	// helpers counts the goroutines that end with the session's context.
+	helpers sync.WaitGroup
+}
+
+// followedTable is a table whose changes are received.
+type followedTable struct {
+	plan *plan
+	// known is the latest description that has the plan's rows.
+	known *manifest.SourceTable
+	// ignoreBefore is a position that the table's snapshot is sure to include.
+	ignoreBefore manifest.Position
+	// leaving is set for the rest of a step once the table is no longer to be followed this way.
+	leaving bool
+	// before is the oldest shape that the stream may still have, while the table is being reshaped.
+	before *manifest.SourceTable
+	// load is nil for an active table.
+	load *load
+}
+
+// mailbox carries news from other goroutines to the session.
+type mailbox struct {
+	mu sync.Mutex
+	letters
+}
+
+type letters struct {
+	requests []*task
+	// damaged has the tables whose files are missing or corrupt, and staleMetadata those that lack only metadata.
+	damaged       map[string]error
+	staleMetadata []string
+	// drifted is set when the source's tables look different.
+	drifted bool
+}
+
+func (s *session) post(add func(*letters)) {
+	s.mail.mu.Lock()
+	defer s.mail.mu.Unlock()
+	add(&s.mail.letters)
+	s.wake.raise()
+}
+
+func (s *session) postDamage(table string, cause error) {
+	s.post(func(l *letters) {
+		if l.damaged == nil {
+			l.damaged = map[string]error{}
+		}
+		l.damaged[table] = cause
+	})
+}
+
+func (m *mailbox) waiting() bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return len(m.requests)+len(m.damaged)+len(m.staleMetadata) > 0 || m.drifted
+}
+
+func (m *mailbox) damageWaiting() bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return len(m.damaged) > 0
+}
+
+func (m *mailbox) take() letters {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	taken := m.letters
+	m.letters = letters{}
+	return taken
+}
+
+// hasSource reports whether the session has a source. Without one it only tends the lake's files.
+func (s *session) hasSource() bool { return s.source != nil }
+
+// followsLog reports whether the session follows a source's log.
+func (s *session) followsLog() bool {
+	return s.hasSource() && (s.m.Phase == manifest.Streaming || s.m.Phase == manifest.Initialising)
+}
+
+func (s *session) run(ctx context.Context) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer s.close(cancel)
+	if err := s.open(ctx); err != nil {
+		return err
+	}
+	for {
+		if err := s.step(ctx); err != nil {
+			return err
+		}
+		if done, err := s.finishTasks(ctx); done || err != nil {
+			return err
+		}
+		if err := s.awaitStep(ctx); err != nil {
+			return err
+		}
+	}
+}
+
+// open fences earlier writers, and starts the session's helpers.
+func (s *session) open(ctx context.Context) (err error) {
+	s.wake, s.opened, s.followed = newSignal(), map[string]*staging.Table{}, map[string]*followedTable{}
+	s.planner, s.loads, s.census.settled = &planner{settings: s.config}, newLoadState(), map[string]*source.Table{}
+	s.acknowledged.Store(new(manifest.Position))
+	s.m, s.version, err = s.loadOwnManifest(ctx, s.store)
+	switch {
+	case errors.Is(err, manifest.ErrNoLake) && s.goal != untilAnswered:
+		s.m, err = manifest.New(s.lakeID()), nil
+	case err == nil:
+		err = s.refusal(s.m)
+		s.latest = s.m
+	}
+	if err != nil {
+		return err
+	}
+	if err := s.openStage(); err != nil {
+		return err
+	}
+	requested := map[string]bool{}
+	if s.tasks, err = s.readRequests(ctx, requested); err != nil {
+		return err
+	}
+	if err := s.yieldToTeardown(ctx); err != nil {
+		return err
+	}
+	if s.projector, err = s.newProjector(ctx); err != nil {
+		return err
+	}
+	s.janitor = s.newJanitor()
+	if err := s.begin(ctx); err != nil {
+		return err
+	}
+	// verify reports what is wrong with the lake, so it does not mend it first.
+	if s.command != "verify" {
+		if err := s.janitor.audit(ctx, s.m, true); err != nil {
+			return err
+		}
+	}
+	s.health.note("export", nil)
+	s.helpers.Go(func() { s.projector.run(ctx) })
+	s.helpers.Go(func() { s.pollRequests(ctx, requested) })
+	if s.goal == untilStopped {
+		s.helpers.Go(func() { s.janitor.run(ctx) })
+	}
+	if s.followsLog() {
+		s.helpers.Go(func() { s.watchSource(ctx) })
+	}
+	return nil
+}
+
+func (s *session) openStage() (err error) {
+	if err := s.state.clearScratch(); err != nil {
+		return err
+	}
+	state := s.config.State
+	options := staging.Options{
+		Store: s.store, Dir: s.state.scratch(), Memory: s.scaled(state.Memory), Workers: staging.WorkersFor(state.Memory, runtime.GOMAXPROCS(0)),
+		Compression: s.config.Storage.Compression, PartBytes: s.scaled(staging.DefaultPartBytes), GroupBytes: s.scaled(staging.DefaultGroupBytes),
+	}
+	if s.storeIsRemote() {
+		options.Cache = state.Cache
+	}
+	if s.stage, err = staging.New(options); err != nil {
+		return err
+	}
+	s.background, s.iceberg = s.stage.Background(), catalog.NewIceberg(s.store)
+	return nil
+}
+
+func (s *session) close(cancel context.CancelFunc) {
+	s.stopStream()
+	cancel()
+	s.helpers.Wait()
+	for name := range s.followed {
+		s.unfollow(name)
+	}
+	for _, t := range s.tasks {
+		t.close()
+	}
+	if s.census.snapshot != nil {
+		s.census.snapshot.Close()
+	}
+	if s.hasSource() {
+		s.source.Close()
+	}
+	_ = s.state.clearScratch() // the next session clears it too
+}
+
+// opener returns a function, for any goroutine, that gives the committed state of a table which has parts.
+func (s *session) opener(name string) func(context.Context) (*staging.Table, error) {
+	known, entry, schema := s.opened[name], s.m.Tables[name], s.m.Schemas[name]
+	return func(ctx context.Context) (*staging.Table, error) {
+		if known != nil {
+			return known, nil
+		}
+		return s.stage.Open(ctx, entry.Path, schema, entry.Parts, entry.Overlay)
+	}
+}
+
+// unfollow stops following a table, and ends its load.
+func (s *session) unfollow(name string) {
+	if f := s.followed[name]; f != nil && f.load != nil {
+		f.load.close()
+	}
+	delete(s.followed, name)
+}
+
+// awaitStep returns when the next step is due.
+func (s *session) awaitStep(ctx context.Context) error {
+	for {
+		s.startStream(ctx)
+		due := s.nextStep()
+		if !time.Now().Before(due) {
+			return context.Cause(ctx)
+		}
+		if err := s.wake.wait(ctx, time.Until(due)); err != nil {
+			return err
+		}
+	}
+}
+
+// nextStep is when there will be something to do.
+func (s *session) nextStep() time.Time {
+	stream, in := &s.stream, s.stream.intake
+	if time.Now().Before(stream.retryAt) {
+		return stream.retryAt
+	}
+	if len(s.loads.wanted) > 0 || s.mail.waiting() || s.folds.job != nil && closed(s.folds.job.done) || s.tasksWantStep() ||
+		in != nil && (in.urgent.Load() || closed(in.ended)) {
+		return time.Time{}
+	}
+	due := stream.steppedAt.Add(s.config.Flush.Interval)
+	if in != nil && s.goal == untilStopped {
+		if first := in.firstChange.Load(); first != 0 {
+			due = latest(stream.changedAt.Add(s.config.Flush.Interval), time.Unix(0, first).Add(min(settleTime, s.config.Flush.Interval/10)))
+		}
+	}
+	if in != nil && in.large.Load() {
+		due = earliest(due, stream.changedAt.Add(time.Second))
+	}
+	return s.loadsDue(due)
+}
+
+func earliest(a, b time.Time) time.Time {
+	if b.Before(a) {
+		return b
+	}
+	return a
+}
+
+func latest(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
+	}
+	return a
+}

@@ -1,0 +1,238 @@
+package exporter
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/lakefeed/lakefeed/internal/objstore"
+	"github.com/lakefeed/lakefeed/internal/problem"
+	"github.com/lakefeed/lakefeed/internal/source"
+	"github.com/lakefeed/lakefeed/manifest"
+	"github.com/lakefeed/lakefeed/staging"
+)
+
+// Verification is how the lake compares with the source at one position.
+type Verification struct {
+	Position manifest.Position `json:"position"`
+	Tables   []TableVerdict    `json:"tables"`
+}
+
+// TableVerdict is how one table compares.
+type TableVerdict struct {
+	Name string `json:"name"`
+	// Rows is how many the source has.
+	Rows      int64        `json:"rows"`
+	Missing   int64        `json:"missing"`
+	Extra     int64        `json:"extra"`
+	Differing int64        `json:"differing"`
+	Examples  []Difference `json:"examples,omitempty"`
+	// Problem says why the table could not be compared, or names a damaged file.
+	Problem string `json:"problem,omitempty"`
+}
+
+// Difference is one row that is missing, extra or differing.
+type Difference = staging.Difference
+
+// Clean reports whether every table was compared and none differs.
+func (v *Verification) Clean() bool {
+	return !slices.ContainsFunc(v.Tables, func(t TableVerdict) bool { return t.Missing+t.Extra+t.Differing > 0 || t.Problem != "" })
+}
+
+// verification compares a commit's files, with the changes from there to a snapshot's position, to that snapshot.
+// The session collects those changes until the gate is passed, and then leaves the tables to the job.
+type verification struct {
+	from   *manifest.Manifest
+	tables []*tableCheck
+	gate   *gate
+	cancel context.CancelFunc
+	done   chan struct{}
+	result Verification
+	err    error
+}
+
+type tableCheck struct {
+	TableVerdict
+	entry *manifest.Table
+	plan  *plan
+	held  []*staging.Batch
+}
+
+func (v *verification) close() {
+	v.cancel()
+	<-v.done
+	for _, table := range v.tables {
+		for _, batch := range table.held {
+			batch.Close()
+		}
+	}
+}
+
+// advanceVerification starts, lets through or finishes a task's verification, after a commit.
+func (s *session) advanceVerification(ctx context.Context, t *task) {
+	v := t.verification
+	switch {
+	case v == nil:
+		// One runs at a time, since it takes over the batches.
+		if !anyLoading(s.m, t.tableNames(s.m)) && !slices.ContainsFunc(s.tasks, func(other *task) bool { return other.verification != nil }) {
+			t.verification = s.launchVerification(ctx, t.tableNames(s.m))
+			s.janitor.see(s.m, s.pins())
+		}
+	case closed(v.done):
+		t.finished, t.verdicts, t.err = true, &v.result, v.err
+		t.close()
+	case !closed(v.gate.passed):
+		for _, table := range v.tables {
+			if entry := s.m.Tables[table.Name]; table.Problem == "" && (entry.Status != manifest.Active || entry.SchemaVersion != table.entry.SchemaVersion) {
+				table.Problem = "it changed while it was being compared, and is " + string(entry.Status) + "; verify it again"
+			}
+		}
+		if s.due(v.gate) {
+			close(v.gate.passed)
+		}
+	}
+}
+
+// holdForVerification takes over the step's batches that a verification needs.
+func (s *session) holdForVerification(got *received) error {
+	for _, t := range s.tasks {
+		if t.verification == nil || closed(t.verification.gate.passed) {
+			continue
+		}
+		for _, table := range t.verification.tables {
+			if batch := got.batches[table.Name]; batch != nil {
+				table.held = append(table.held, batch)
+				delete(got.batches, table.Name)
+				if err := batch.Park(); err != nil {
+					return err
+				}
+			}
+		}
+	}
+	return nil
+}
+
+func (s *session) launchVerification(ctx context.Context, names []string) *verification {
+	v := &verification{from: s.m, gate: newGate(), done: make(chan struct{})}
+	var described []*manifest.SourceTable
+	for _, name := range names {
+		table := &tableCheck{TableVerdict: TableVerdict{Name: name}, entry: s.m.Tables[name]}
+		v.tables = append(v.tables, table)
+		if table.entry.Status != manifest.Active {
+			table.Problem = "it is " + string(table.entry.Status) + ": " + table.entry.Reason
+			continue
+		}
+		var err error
+		if table.plan, err = s.planAsCommitted(s.m, name); err != nil || !table.plan.schema.SameFiles(s.m.Schemas[name]) {
+			table.Problem = "the configuration gives it other columns than its files have"
+			continue
+		}
+		described = append(described, table.plan.read)
+	}
+	ctx, v.cancel = context.WithCancel(ctx)
+	s.helpers.Go(func() {
+		defer s.wake.raise()
+		defer close(v.done)
+		v.err = s.runVerification(ctx, v, described)
+	})
+	return v
+}
+
+func (s *session) runVerification(ctx context.Context, v *verification, described []*manifest.SourceTable) error {
+	snapshot, err := s.source.Snapshot(ctx, described)
+	if err != nil {
+		return err
+	}
+	defer snapshot.Close()
+	if err := v.gate.wait(ctx, snapshot.Position(), s.wake); err != nil {
+		return err
+	}
+	r := s.newReader(snapshot)
+	err = inParallel(ctx, v.tables, func(ctx context.Context, table *tableCheck) error {
+		if table.Problem != "" {
+			return nil
+		}
+		err := s.verifyTable(ctx, r, table)
+		_, misfit := errors.AsType[*source.MisfitError](err)
+		if isDamage(err) {
+			s.postDamage(table.Name, err)
+		}
+		if isDamage(err) || misfit || errors.Is(err, source.ErrChanged) || errors.Is(err, source.ErrRowTooLarge) || errors.Is(err, staging.ErrReload) {
+			table.Problem, err = problem.CheckOf("", "", err).Detail, nil
+		}
+		return err
+	})
+	v.result.Position = snapshot.Position()
+	for _, table := range v.tables {
+		v.result.Tables = append(v.result.Tables, table.TableVerdict)
+	}
+	return err
+}
+
+func (s *session) verifyTable(ctx context.Context, r *reader, check *tableCheck) error {
+	entry, schema := check.entry, check.plan.schema
+	progress := s.tracker.StartLoad(check.Name, entry.RowCount)
+	defer progress.Done()
+	ranges, err := r.snapshot.Ranges(ctx, check.plan.read)
+	if err != nil {
+		return err
+	}
+	expected := r.stage.NewRowSet(schema)
+	defer expected.Close()
+	if err := r.readRanges(ctx, check.plan, ranges, expected, progress.Add); err != nil {
+		return err
+	}
+	listing, err := s.store.List(ctx, entry.Path+"/")
+	if err != nil {
+		return err
+	}
+	sizes := map[string]int64{}
+	for _, object := range listing {
+		sizes[object.Key] = object.Size
+	}
+	stage := r.stage.Uncached()
+	table, err := stage.Open(ctx, entry.Path, schema, entry.Parts, entry.Overlay)
+	if err != nil {
+		return err
+	}
+	changes := staging.Changes{
+		Batches: check.held,
+		Skip: func(transaction manifest.Position) bool {
+			return !s.source.Includes(r.snapshot.Position(), transaction)
+		},
+	}
+	found, err := stage.Compare(ctx, table, sizes, changes, expected)
+	check.Rows, check.Missing, check.Extra, check.Differing, check.Examples = found.Rows, found.Missing, found.Extra, found.Differing, found.Examples
+	if err != nil {
+		return err
+	}
+	return s.verifyCurrentFolder(ctx, entry, listing)
+}
+
+// verifyCurrentFolder checks the content of the copies that readers without Iceberg see. A folder that is being
+// changed, or has moved on, is left to a later verification.
+func (s *session) verifyCurrentFolder(ctx context.Context, entry *manifest.Table, listing []objstore.Object) error {
+	mirror := s.projector.mirror
+	folder := mirror.foldersOf(entry)[1]
+	list, err := mirror.lists.load(ctx, folder.content.Parts)
+	if err != nil {
+		return err
+	}
+	moved := func(ctx context.Context) bool {
+		mark, _, _ := readControl[success](ctx, s.store, folder.path+"/"+successName) // unreadable counts as moved
+		now, _ := s.store.List(ctx, folder.path+"/")
+		return mark.Commit != folder.content.Commit || slices.ContainsFunc(now, func(o objstore.Object) bool { return o.Key == folder.path+"/"+folder.guard })
+	}
+	changes, err := mirror.compare(ctx, folder, listing)
+	if err == nil && len(changes.deletes) > 0 {
+		err = fmt.Errorf("%w: %s does not belong in its folder", manifest.ErrDamaged, changes.deletes[0])
+	}
+	for i := 0; i < len(list.Data) && err == nil; i++ {
+		err = s.background.CheckFile(ctx, folder.path+"/"+folder.name(i, &list.Data[i]), list.Data[i])
+	}
+	if isDamage(err) && moved(ctx) {
+		return nil
+	}
+	return err
+}
