@@ -82,16 +82,20 @@ func (s *session) advanceVerification(ctx context.Context, t *task) {
 	case closed(v.done):
 		t.finished, t.verdicts, t.err = true, &v.result, v.err
 		t.close()
-	case !closed(v.gate.passed):
-		for _, table := range v.tables {
-			if entry := s.m.Tables[table.Name]; table.Problem == "" && (entry.Status != manifest.Active || entry.SchemaVersion != table.entry.SchemaVersion) {
-				table.Problem = "it changed while it was being compared, and is " + string(entry.Status) + "; verify it again"
-			}
-		}
-		if s.due(v.gate) {
-			close(v.gate.passed)
-		}
+	case closed(v.gate.passed):
+	case slices.ContainsFunc(v.tables, s.movedOn):
+		// It begins again once that table is active.
+		t.close()
+		s.advanceVerification(ctx, t)
+	case s.due(v.gate):
+		close(v.gate.passed)
 	}
+}
+
+// movedOn reports whether a table has been given up or loaded anew since its check began.
+func (s *session) movedOn(check *tableCheck) bool {
+	entry := s.m.Tables[check.Name]
+	return check.Problem == "" && (entry.Status != manifest.Active || entry.SchemaVersion != check.entry.SchemaVersion)
 }
 
 // holdForVerification takes over the step's batches that a verification needs.
