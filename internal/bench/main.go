@@ -28,6 +28,7 @@ type options struct {
 	binary, data, profiles  string
 	out, plot               string
 	list, loadOnly, reports bool
+	localOnly               bool
 }
 
 // scale multiplies every count of rows, changes and tables.
@@ -50,6 +51,7 @@ func main() {
 	flag.StringVar(&o.suites, "suite", "headline,mysql,shapes,large,tables", "the `suites` to run")
 	flag.StringVar(&o.filter, "run", "", "run only the scenarios that match this `regexp`")
 	flag.BoolVar(&o.list, "list", false, "list the scenarios")
+	flag.BoolVar(&o.localOnly, "local", false, "run the shapes without their S3 half")
 	flag.Float64Var((*float64)(&o.scale), "scale", 1, "multiply the data by this `factor`")
 	flag.IntVar(&o.rounds, "rounds", 0, "take the best of `n` rounds (default 3 for short cases, else 1)")
 	flag.DurationVar(&o.timeout, "timeout", 5*time.Minute, "fail a measured command after this long")

@@ -12,7 +12,7 @@ import (
 const (
 	plotStyle = `text{font:12px sans-serif;fill:#768390}line{stroke:#768390}.met{fill:#2f81f7}.missed{fill:none;stroke:#db6d28;stroke-width:2}`
 
-	plotWidth, labelWidth, plotTop, lineHeight = 960, 470, 56, 18
+	plotWidth, labelWidth, plotTop, lineHeight = 1020, 530, 56, 18
 	leastRatio, mostRatio                      = 0.25, 32
 )
 
@@ -22,7 +22,7 @@ type plotLine struct {
 	checks []check
 }
 
-// plotLines gives each timed target a line, but only one to all the commands of a shape.
+// plotLines gives each timed target a line, but only one to all the commands of a shape in one place.
 func plotLines(results []result) (lines []plotLine) {
 	for _, r := range results {
 		for _, c := range r.Checks {
@@ -34,9 +34,9 @@ func plotLines(results []result) (lines []plotLine) {
 				if c.What == "init" {
 					continue
 				}
-				r.Case = "each command"
-				if label = r.name() + " ÷ its floor"; c.What == "ADBC" {
-					label = r.name() + " ÷ ADBC"
+				r.Case, _, _ = strings.Cut(r.Case, " ")
+				if label = r.name() + " commands ÷ their floors"; c.What == "ADBC" {
+					label = r.name() + " commands ÷ ADBC"
 				}
 			}
 			i := slices.IndexFunc(lines, func(l plotLine) bool { return l.label == label })

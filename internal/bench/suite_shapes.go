@@ -65,12 +65,16 @@ func (sh shape) run(t *trial, d dataset) {
 		}
 	}
 
-	places := []struct {
+	type export struct {
 		name  string
 		at    place
 		lakes lakes
 		init  usage
-	}{{name: "local", at: local}, {name: "s3+30ms", at: t.s3().far}}
+	}
+	places := []export{{name: "local", at: local}}
+	if !t.localOnly {
+		places = append(places, export{name: "s3+30ms", at: t.s3().far})
+	}
 	for i := range places {
 		p := &places[i]
 		u := s.newLakes(p.name, p.at).export("snapshot")
