@@ -123,7 +123,7 @@ func (s *session) holdChanges(d *draft, got *received) error {
 		case l == nil && isInvalid:
 			s.invalidate(d, name, invalid.cause)
 		case l == nil:
-		case !l.launched() && !l.reshapes && !d.m.ChangesOnly:
+		case !l.launched() && !l.reshapes && !l.resumable && !d.m.ChangesOnly:
 			// Its snapshot is yet to be taken, and will include them.
 		default:
 			if isInvalid {

@@ -75,7 +75,10 @@ func (s *session) connect(ctx context.Context, d *draft) (attach bool, err error
 		return false, err
 	}
 	s.source, s.census.identified = opened, true
-	if s.census.server, err = s.source.Describe(ctx); err != nil || snapshotOnly && s.goal == untilAnswered {
+	if s.census.server, err = s.source.Describe(ctx); err != nil && (s.goal != untilStopped || s.latest == nil) {
+		err = unreachable(err)
+	}
+	if err != nil || snapshotOnly && s.goal == untilAnswered {
 		return false, err
 	}
 	if !snapshotOnly {
@@ -93,6 +96,14 @@ func (s *session) connect(ctx context.Context, d *draft) (attach bool, err error
 	server := s.census.server
 	d.m.Source.Kind, d.m.Source.Version, d.m.Source.Identity = server.Kind, server.Version, cmp.Or(d.m.Source.Identity, server.Identity)
 	return attach, s.checkTables(ctx, d)
+}
+
+// unreachable gives up on a source at the first contact, when a mistake is more likely than an outage.
+func unreachable(err error) error {
+	if problem.Is(err) {
+		return err
+	}
+	return problem.New("%w", err).WithTry("check the host and port in the source URL, and that the server is running and accepts connections from here")
 }
 
 func (s *session) checkReplicationNames() error {

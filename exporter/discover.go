@@ -49,7 +49,9 @@ func (e *Exporter) inspect(ctx context.Context, m *manifest.Manifest) (in *inspe
 		return nil, err
 	}
 	var found []*source.Table
-	if in.server, err = in.source.Describe(ctx); err == nil {
+	if in.server, err = in.source.Describe(ctx); err != nil {
+		err = unreachable(err)
+	} else {
 		found, err = in.source.Discover(ctx)
 	}
 	if err != nil {

@@ -59,6 +59,8 @@ type load struct {
 	from manifest.Position
 	// distrusts is set if none of the old files may be used again.
 	distrusts bool
+	// resumable is set if the load gets all changes since init began, as it must to go on from an earlier try's rows.
+	resumable bool
 
 	held      []*staging.Batch
 	inherited []staging.Action
@@ -122,7 +124,10 @@ func (s *session) due(g *gate) bool {
 }
 
 func (s *session) newLoad(d *draft, name string, a ancestry) *load {
-	return &load{stamp: d.m.Stamp(), from: s.stream.position, ancestry: a, distrusts: s.loads.damaged[name] != nil, done: make(chan struct{})}
+	return &load{
+		stamp: d.m.Stamp(), from: s.stream.position, ancestry: a, distrusts: s.loads.damaged[name] != nil, done: make(chan struct{}),
+		resumable: d.m.Phase == manifest.Initialising && s.stream.intake == nil && s.stream.position == d.m.Source.InitPosition,
+	}
 }
 
 // keptLoad stands for a table that an earlier session finished.

@@ -92,19 +92,15 @@ func rangeNote(piece source.Range) string { return manifest.Hash([]byte(piece)) 
 type loader struct {
 	*reader
 	session *session
-	// resumeDir is set during init, when the log is kept from initPosition on.
-	resumeDir    string
-	initPosition manifest.Position
+	// resumeDir has the rows of resumable loads.
+	resumeDir string
 	// retries is set if no stream depends on the plans, so a table can be read again under another at once.
 	retries bool
 }
 
 // launchReads loads tables from one snapshot: the given one, or a new one.
 func (s *session) launchReads(ctx context.Context, reads []tableRead, snapshot source.Snapshot) {
-	l := &loader{session: s, retries: s.together() && s.stream.intake == nil}
-	if s.m.Phase == manifest.Initialising {
-		l.resumeDir, l.initPosition = s.state.loads(), s.m.Source.InitPosition
-	}
+	l := &loader{session: s, resumeDir: s.state.loads(), retries: s.together() && s.stream.intake == nil}
 	// Where tables have no ID, only the log tells whether a name now stands for a table that the policy excludes.
 	var renames *gate
 	if snapshot == nil && s.followsLog() && s.policy.Restricts() && reads[0].load.result.plan.found.ID == "" {
@@ -189,8 +185,8 @@ func (l *loader) loadOnce(read tableRead) (err error) {
 		return err
 	}
 	at := l.snapshot.Position()
-	begun := resumePoint{Init: l.initPosition, From: at, Time: l.snapshot.Time(), Plan: p.digest(), Fingerprint: p.found.Fingerprint, Ranges: ranges}
-	set, dir, err := l.openRowSet(p, &begun)
+	begun := resumePoint{Init: read.load.from, From: at, Time: l.snapshot.Time(), Plan: p.digest(), Fingerprint: p.found.Fingerprint, Ranges: ranges}
+	set, dir, err := l.openRowSet(p, &begun, read.load.resumable)
 	if err != nil {
 		return err
 	}
@@ -233,10 +229,10 @@ type resumePoint struct {
 
 // openRowSet returns a set for the table's rows. During init a large keyed table's set lives in a folder of its own;
 // if that has rows of the same table from an earlier try, point is changed to how those were read.
-func (l *loader) openRowSet(p *plan, point *resumePoint) (set *staging.RowSet, dir string, err error) {
+func (l *loader) openRowSet(p *plan, point *resumePoint, resumable bool) (set *staging.RowSet, dir string, err error) {
 	hashedKey := slices.ContainsFunc(p.schema.Key, func(column int) bool { return p.schema.Columns[column].Hashed })
 	// Without an ID, ranges are by key value, and those of a hashed key must not be written down.
-	if l.resumeDir == "" || len(p.schema.Key) == 0 || len(point.Ranges) == 1 || hashedKey && p.found.ID == "" {
+	if !resumable || len(p.schema.Key) == 0 || len(point.Ranges) == 1 || hashedKey && p.found.ID == "" {
 		return l.stage.NewRowSet(p.schema), "", nil
 	}
 	dir = filepath.Join(l.resumeDir, manifest.Hash([]byte(p.name)))

@@ -177,7 +177,7 @@ func (r *reconciler) admit(ctx context.Context, v verdict) error {
 		return r.loadFailed(d, name, cause)
 	}
 	f := &followedTable{plan: v.plan, known: v.plan.found, load: r.newLoad(d, name, v.ancestry)}
-	if r.followsLog() && r.census.snapshot == nil && !d.m.ChangesOnly {
+	if r.followsLog() && !f.load.resumable && !d.m.ChangesOnly {
 		if f.ignoreBefore, err = r.sourceNow(ctx, d); err != nil {
 			return err
 		}

@@ -20,7 +20,7 @@ func (s *session) step(ctx context.Context) error {
 	began, d := time.Now(), s.newDraft()
 
 	// The source's tables are looked at after the boundary is chosen, so no change to them before it is missed.
-	if s.followsLog() || s.census.unwatched {
+	if s.needsSurvey() {
 		s.noteRenames(d, got)
 		tables, err := s.survey(ctx, d)
 		if err != nil {
@@ -64,6 +64,13 @@ func (s *session) step(ctx context.Context) error {
 		s.health.note("source", nil)
 	}
 	return nil
+}
+
+// needsSurvey is false while an init or a snapshot only waits for its loads, which check their tables themselves.
+func (s *session) needsSurvey() bool {
+	waitsForLoads := s.m.Phase == manifest.Initialising && s.stream.intake == nil && len(s.followed) > 0 &&
+		len(s.loads.wanted)+len(s.loads.retryAt) == 0
+	return s.census.unwatched || s.followsLog() && !waitsForLoads
 }
 
 // readMail takes in what other goroutines have left for the session.

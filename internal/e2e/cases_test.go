@@ -149,6 +149,9 @@ func TestCasesAsOneBacklog(t *testing.T) {
 			c.apply(l, c.blocks[0])
 			l.run("init")
 			for _, block := range c.blocks[1:] {
+				if strings.Contains(block, "-- @synced\n") {
+					l.sync()
+				}
 				c.apply(l, block)
 			}
 			for table, e := range l.expected.tables {

@@ -16,6 +16,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/lakefeed/lakefeed/catalog"
 	"github.com/lakefeed/lakefeed/internal/e2e/oracle"
 	"github.com/lakefeed/lakefeed/manifest"
 )
@@ -111,6 +112,12 @@ func (l *lake) compareTable(m *manifest.Manifest, name string, withCurrent bool)
 	got, err := l.readIceberg(table.MetadataLocation, time.Time{})
 	if err != nil {
 		return err
+	}
+	// Iceberg has the columns under their folded names.
+	for i, column := range m.Schemas[name].Columns {
+		if i < len(got.Columns) && got.Columns[i].Name == catalog.ColumnName(column.Name) {
+			got.Columns[i].Name = column.Name
+		}
 	}
 	want, err := l.sourceRows(name, got.Columns)
 	if err != nil {

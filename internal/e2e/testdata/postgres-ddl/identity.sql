@@ -10,6 +10,7 @@ INSERT INTO late VALUES (1, 1);
 ALTER TABLE users DROP CONSTRAINT users_pkey;
 ALTER TABLE late ADD PRIMARY KEY (id);
 -- @changes
+-- @synced
 UPDATE users SET n = n + 1;
 UPDATE late SET n = n + 1;
 -- @changes
