@@ -21,6 +21,8 @@ type census struct {
 	snapshot source.Snapshot
 	// unwatched is set until the first step after a time in which the log was not followed.
 	unwatched bool
+	// reconciled is set once the session has taken up the lake's tables.
+	reconciled bool
 	// replays counts the steps in a row whose changes were thrown away for a new shape.
 	replays int
 	// identified is set while the server is known to be the one described.

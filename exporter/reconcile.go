@@ -77,7 +77,7 @@ func (s *session) reconcile(ctx context.Context, d *draft, tables *survey, got *
 		}
 	}
 	r.noteDropped(tables)
-	s.census.unwatched = false
+	s.census.unwatched, s.census.reconciled = false, true
 	maps.DeleteFunc(s.loads.wanted, func(name string, _ bool) bool { return s.followed[name] == nil || !s.followed[name].leaving })
 	return r.got, nil
 }

@@ -274,7 +274,7 @@ func (s *session) nextStep() time.Time {
 	if time.Now().Before(stream.retryAt) {
 		return stream.retryAt
 	}
-	if len(s.loads.wanted) > 0 || s.mail.waiting() || s.folds.job != nil && closed(s.folds.job.done) || s.tasksWantStep() ||
+	if s.followsLog() && !s.census.reconciled || len(s.loads.wanted) > 0 || s.mail.waiting() || s.folds.job != nil && closed(s.folds.job.done) || s.tasksWantStep() ||
 		in != nil && (in.urgent.Load() || closed(in.ended)) {
 		return time.Time{}
 	}

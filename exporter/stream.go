@@ -33,7 +33,8 @@ func (s *session) reached(target manifest.Position) bool {
 
 // wantsStream is false during init until the stream is needed to bring tables to one position.
 func (s *session) wantsStream() bool {
-	if !s.followsLog() || len(s.loads.wanted) > 0 {
+	// A stream that began before the tables are known would pass their changes by.
+	if !s.followsLog() || !s.census.reconciled || len(s.loads.wanted) > 0 {
 		return false
 	}
 	if s.m.Phase == manifest.Streaming {
