@@ -9,6 +9,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/lakefeed/lakefeed/internal/objstore"
 	"github.com/lakefeed/lakefeed/manifest"
 )
@@ -32,11 +34,11 @@ type janitor struct {
 	// roots are the latest commit and then those that running work reads.
 	roots atomic.Pointer[[]*manifest.Manifest]
 	// sweeping keeps collections apart.
-	sweeping sync.Mutex
+	sweeping *semaphore.Weighted
 }
 
 func (s *session) newJanitor() *janitor {
-	return &janitor{session: s, store: s.store, lists: s.projector.mirror.lists, takenOverAt: s.m.Commit + 1, wake: newSignal()}
+	return &janitor{session: s, store: s.store, lists: s.projector.mirror.lists, takenOverAt: s.m.Commit + 1, wake: newSignal(), sweeping: semaphore.NewWeighted(1)}
 }
 
 func (j *janitor) see(m *manifest.Manifest, pins []*manifest.Manifest) {
@@ -86,8 +88,10 @@ func (j *janitor) checkpoints(ctx context.Context) (all []checkpoint, err error)
 
 // collect takes a checkpoint if one is due, and sweeps by the newest that is older than the retention.
 func (j *janitor) collect(ctx context.Context) error {
-	j.sweeping.Lock()
-	defer j.sweeping.Unlock()
+	if err := j.sweeping.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer j.sweeping.Release(1)
 	retention := j.session.config.Storage.Retention
 	all, err := j.checkpoints(ctx)
 	if err != nil {
@@ -123,8 +127,10 @@ func (j *janitor) collect(ctx context.Context) error {
 
 // erase sweeps by a commit that the catalog has reached, without waiting for the retention.
 func (j *janitor) erase(ctx context.Context, reached projected) error {
-	j.sweeping.Lock()
-	defer j.sweeping.Unlock()
+	if err := j.sweeping.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer j.sweeping.Release(1)
 	all, err := j.checkpoints(ctx)
 	if err == nil {
 		err = j.discard(ctx, all, 0)
