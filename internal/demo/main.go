@@ -78,7 +78,7 @@ func heading(text string) { fmt.Printf("\n== %s\n", text) }
 
 func (d demo) setUp() error {
 	text := fmt.Sprintf(config, d.source.URL("postgres"))
-	heading("lakefeed.yml")
+	heading("lakefeed.yml, which keeps the cards out of the lake")
 	fmt.Print(text)
 	return errors.Join(d.source.Exec("postgres", shop), os.WriteFile(filepath.Join(d.dir, "lakefeed.yml"), []byte(text), 0o644))
 }
@@ -91,14 +91,15 @@ func (d demo) change() error {
 
 func (d demo) showOrders() error {
 	const pattern = "lake/public.orders/current/*.parquet"
-	heading(pattern)
+	heading("The rows in " + pattern)
 	return printParquet(os.Stdout, filepath.Join(d.dir, pattern))
 }
 
 func (d demo) lakefeed(args ...string) func() error {
 	return func() error {
 		heading("lakefeed " + strings.Join(args, " "))
-		cmd := exec.Command(d.binary, args...)
+		// Progress records would bury the results.
+		cmd := exec.Command(d.binary, append(args, "--log-level", "warn")...)
 		cmd.Dir, cmd.Stdout, cmd.Stderr = d.dir, os.Stdout, os.Stderr
 		return cmd.Run()
 	}

@@ -17,3 +17,6 @@ CREATE TABLE cards (
 INSERT INTO customers VALUES (1, 'Corner Bakery', 'Lyon'), (2, 'Harbour Books', 'Bergen'), (3, 'Hilltop Cycles', 'Porto');
 INSERT INTO orders VALUES (101, 1, 'paid', 42.50), (102, 2, 'open', 18.00), (103, 3, 'open', 260.99);
 INSERT INTO cards VALUES (1, '4111 1111 1111 1111');
+
+-- discover shows the planner's estimates.
+ANALYZE;
