@@ -319,6 +319,9 @@ func (s *session) leave(name string) {
 func (s *session) reload(d *draft, name, reason string) {
 	s.log.Info("reloading a table", "table", name, "reason", reason)
 	d.setStatus(name, manifest.Loading, reason, "")
+	if d.m.Tables[name].Staged != nil {
+		d.edit(name).Staged = nil
+	}
 	s.leave(name)
 	s.loads.wanted[name] = true
 	delete(s.census.settled, name)

@@ -110,6 +110,9 @@ func withdraw(ctx context.Context, store objstore.Store, key string) {
 
 // answered reports whether the writer's own request has a reply.
 func (w *writer) answered(ctx context.Context) (bool, error) {
+	if w.remind != nil {
+		return false, w.remind(ctx)
+	}
 	if w.request == "" {
 		return false, nil
 	}

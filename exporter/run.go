@@ -10,6 +10,7 @@ import (
 	"github.com/lakefeed/lakefeed/internal/monitor"
 	"github.com/lakefeed/lakefeed/internal/objstore"
 	"github.com/lakefeed/lakefeed/internal/problem"
+	"github.com/lakefeed/lakefeed/internal/source"
 	"github.com/lakefeed/lakefeed/manifest"
 )
 
@@ -70,6 +71,8 @@ type writer struct {
 	goal    goal
 	// request is the key of the request that untilAnswered waits for.
 	request string
+	// remind, if set, is called now and then while another writer has the lease.
+	remind func(context.Context) error
 
 	health *health
 	// store retries through outages.
@@ -141,6 +144,10 @@ func (w *writer) attempt(ctx context.Context, work func(context.Context) error) 
 	}()
 	if err = work(workCtx); err != nil && workCtx.Err() != nil {
 		err = context.Cause(workCtx)
+	}
+	// A rival may have moved the source on, which is no break in the lake's history.
+	if lapsed := w.lease.check(); lapsed != nil && errors.Is(err, source.ErrContinuity) {
+		err = lapsed
 	}
 	stopKeeping()
 	<-kept

@@ -35,9 +35,17 @@ func (e *Exporter) Teardown(ctx context.Context, purge bool) (removed []string, 
 	if err != nil {
 		return nil, err
 	}
-	defer withdraw(ctx, store, key)
+	defer func() { withdraw(ctx, store, key) }()
 
 	w := e.newWriter("teardown", untilAnswered, RunOptions{})
+	// A writer that begins meanwhile takes the request for a leftover, and removes it.
+	w.remind = func(ctx context.Context) error {
+		_, _, err := store.Get(ctx, key)
+		if errors.Is(err, objstore.ErrNotFound) {
+			key, err = leaveRequest(ctx, store, request{Kind: teardownRequest})
+		}
+		return err
+	}
 	err = w.whileLeased(ctx, func(ctx context.Context) error {
 		m, err := w.markTornDown(ctx, false)
 		if err != nil {

@@ -211,22 +211,27 @@ func (s *session) verifyTable(ctx context.Context, r *reader, check *tableCheck)
 	if err != nil {
 		return err
 	}
-	return s.verifyCurrentFolder(ctx, entry, listing)
+	return s.verifyCurrentFolder(ctx, entry)
 }
 
 // verifyCurrentFolder checks the content of the copies that readers without Iceberg see. A folder that is being
 // changed, or has moved on, is left to a later verification.
-func (s *session) verifyCurrentFolder(ctx context.Context, entry *manifest.Table, listing []objstore.Object) error {
+func (s *session) verifyCurrentFolder(ctx context.Context, entry *manifest.Table) error {
 	mirror := s.projector.mirror
 	folder := mirror.foldersOf(entry)[1]
 	list, err := mirror.lists.load(ctx, folder.content.Parts)
 	if err != nil {
 		return err
 	}
-	moved := func(ctx context.Context) bool {
+	look := func() (listing []objstore.Object, moved bool) {
 		mark, _, _ := readControl[success](ctx, s.store, folder.path+"/"+successName) // unreadable counts as moved
-		now, _ := s.store.List(ctx, folder.path+"/")
-		return mark.Commit != folder.content.Commit || slices.ContainsFunc(now, func(o objstore.Object) bool { return o.Key == folder.path+"/"+folder.guard })
+		listing, err := s.store.List(ctx, folder.path+"/")
+		return listing, err != nil || mark.Commit != folder.content.Commit || !mark.Time.Equal(folder.content.Time) ||
+			slices.ContainsFunc(listing, func(o objstore.Object) bool { return o.Key == folder.path+"/"+folder.guard })
+	}
+	listing, moved := look()
+	if moved {
+		return nil
 	}
 	changes, err := mirror.compare(ctx, folder, listing)
 	if err == nil && len(changes.deletes) > 0 {
@@ -235,8 +240,10 @@ func (s *session) verifyCurrentFolder(ctx context.Context, entry *manifest.Table
 	for i := 0; i < len(list.Data) && err == nil; i++ {
 		err = s.background.CheckFile(ctx, folder.path+"/"+folder.name(i, &list.Data[i]), list.Data[i])
 	}
-	if isDamage(err) && moved(ctx) {
-		return nil
+	if isDamage(err) {
+		if _, moved := look(); moved {
+			return nil
+		}
 	}
 	return err
 }
