@@ -1,6 +1,7 @@
 package exporter
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -90,7 +91,16 @@ func (e *Exporter) newWriter(command string, g goal, o RunOptions) *writer {
 func (w *writer) run(ctx context.Context) (*manifest.Manifest, error) {
 	err := w.whileLeased(ctx, func(ctx context.Context) error {
 		s := &session{writer: w}
-		return s.run(ctx)
+		err := s.run(ctx)
+		if !errors.Is(err, source.ErrContinuity) {
+			return err
+		}
+		// The log goes on from the lake's last commit, which may be a rival's that this session has not seen.
+		_, version, readErr := w.store.Get(ctx, manifest.Key)
+		if readErr == nil && version != s.version {
+			return manifest.ErrFenced
+		}
+		return cmp.Or(readErr, err)
 	})
 	return w.latest, err
 }
@@ -144,10 +154,6 @@ func (w *writer) attempt(ctx context.Context, work func(context.Context) error) 
 	}()
 	if err = work(workCtx); err != nil && workCtx.Err() != nil {
 		err = context.Cause(workCtx)
-	}
-	// A rival may have moved the source on, which is no break in the lake's history.
-	if lapsed := w.lease.check(); lapsed != nil && errors.Is(err, source.ErrContinuity) {
-		err = lapsed
 	}
 	stopKeeping()
 	<-kept

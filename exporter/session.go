@@ -140,6 +140,8 @@ func (s *session) run(ctx context.Context) error {
 		if done, err := s.finishTasks(ctx); done || err != nil {
 			return err
 		}
+		// Work that has ended lets go of its files now, since an idle lake makes no commit.
+		s.janitor.see(s.m, s.pins())
 		if err := s.awaitStep(ctx); err != nil {
 			return err
 		}
@@ -169,7 +171,7 @@ func (s *session) open(ctx context.Context) (err error) {
 	if s.tasks, err = s.readRequests(ctx, requested); err != nil {
 		return err
 	}
-	if err := s.yieldToTeardown(ctx); err != nil {
+	if err := s.dismissTeardowns(ctx, requested); err != nil {
 		return err
 	}
 	if s.projector, err = s.newProjector(ctx); err != nil {

@@ -40,6 +40,8 @@ type world struct {
 	calm, slotLost bool
 	runs           map[string]int
 	requestCount   int
+	// unfinished has the operator's commands that have not ended, by number.
+	unfinished map[int]string
 
 	began time.Time
 	abort context.CancelFunc
@@ -82,7 +84,7 @@ func (w *world) random(actor uint64) *rand.Rand { return rand.New(rand.NewPCG(w.
 
 func newWorld(seed uint64, dir string) (*world, *workload) {
 	w := &world{seed: seed, dir: dir, lake: newLake(), downUntil: map[service]time.Time{}, runs: map[string]int{}, began: time.Now()}
-	w.seen = map[string]int{}
+	w.seen, w.unfinished = map[string]int{}, map[int]string{}
 	r := w.random(0)
 	load := &workload{Rand: w.random(1), identified: r.IntN(5) < 3}
 	w.db = &database{identified: load.identified, history: []*transaction{{tables: map[string]*table{}}}, grew: make(chan struct{})}
@@ -222,7 +224,11 @@ func (w *world) operate(storm, ctx context.Context, commands *sync.WaitGroup, r 
 		}
 		command := pick(r, "resync", "resync", "compact", "compact --expire", "verify", "verify", "teardown")
 		tables := pick(r, nil, []string{pick(r, tableNames[:2]...)})
-		commands.Go(func() { _ = w.command(ctx, fmt.Sprint("laptop", i, "-"), command, tables) }) // run has judged the error
+		w.locked(func() { w.unfinished[i] = command })
+		commands.Go(func() {
+			_ = w.command(ctx, fmt.Sprint("laptop", i, "-"), command, tables) // run has judged the error
+			w.locked(func() { delete(w.unfinished, i) })
+		})
 	}
 }
 

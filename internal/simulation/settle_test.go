@@ -45,6 +45,9 @@ func (w *world) checkSettled() error {
 	if m == nil || m.Phase != manifest.Streaming || m.Erasing {
 		return errors.New("the lake is not streaming, or is still erasing")
 	}
+	if len(w.unfinished) > 0 {
+		return fmt.Errorf("commands have not ended: %v", w.unfinished)
+	}
 	for _, name := range tableNames {
 		if err := w.checkTableSettled(name); err != nil {
 			return fmt.Errorf("%s: %w", name, err)

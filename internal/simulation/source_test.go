@@ -183,10 +183,13 @@ func (db *database) publish(ids map[string]bool) {
 
 // replaceSlot notes when that cuts the lake off from the log, which only a stalled or cut-off command may do.
 func (c *connection) replaceSlot(next *slot) {
-	if m := c.lake.manifest; m != nil && m.Phase != manifest.TornDown && m.Source.Position != "" {
-		if c.slotLost = true; !c.stalled() && c.command != "teardown" {
-			c.failLocked("%s gave up the slot that the lake depends on", c.name)
-		}
+	m := c.lake.manifest
+	switch tornDown := m != nil && m.Phase == manifest.TornDown; {
+	case c.stalled() || c.command == "teardown" && !tornDown:
+		c.note("%s replaces or drops the slot without holding the lease", c.name)
+		c.slotLost = true
+	case m != nil && !tornDown && m.Source.Position != "":
+		c.failLocked("%s gave up the slot that the lake depends on", c.name)
 	}
 	c.db.slot = next
 	c.db.transact(func(*transaction) {})
