@@ -89,20 +89,30 @@ type cascader struct {
 	links     map[string][]link
 	inherited map[string][]staging.Action
 	finished  map[string]bool
+	// abandoned has the calls of invalidateChildren so far.
+	abandoned map[unknownActions]bool
+}
+
+type unknownActions struct {
+	parent      string
+	onlyUpdates bool
 }
 
 // expandCascades replaces the foreign-key actions on active tables by changes to rows, parents first. A table whose
 // share cannot be worked out is invalidated.
 func (s *session) expandCascades(ctx context.Context, d *draft, got *received) error {
-	c := &cascader{session: s, got: got, links: map[string][]link{}, inherited: map[string][]staging.Action{}, finished: map[string]bool{}}
+	c := &cascader{
+		session: s, got: got, links: map[string][]link{}, inherited: map[string][]staging.Action{},
+		finished: map[string]bool{}, abandoned: map[unknownActions]bool{},
+	}
 	var roots []string
 	for _, name := range sortedKeys(got.batches) {
 		if got.batches[name].HasCascades() && s.followed[name] != nil {
 			roots = append(roots, name)
 		}
 	}
-	for name, invalid := range got.invalid {
-		if errors.Is(invalid.cause, errHiddenCascade) && s.followed[name] != nil {
+	for name := range got.hiddenCascades {
+		if s.followed[name] != nil {
 			roots = append(roots, name)
 		}
 	}
@@ -147,8 +157,8 @@ func (c *cascader) parentsFirst(roots []string) (order []string) {
 
 func (c *cascader) expand(ctx context.Context, d *draft, name string) error {
 	f, batch, inherited := c.followed[name], c.got.batches[name], c.inherited[name]
-	invalid, isInvalid := c.got.invalid[name]
-	if len(inherited) == 0 && (batch == nil || !batch.HasCascades()) && !errors.Is(invalid.cause, errHiddenCascade) {
+	_, isInvalid := c.got.invalid[name]
+	if len(inherited) == 0 && (batch == nil || !batch.HasCascades()) && !c.got.hiddenCascades[name] {
 		return nil
 	}
 	if f.load != nil || f.leaving || isInvalid || d.m.ChangesOnly {
@@ -209,6 +219,10 @@ func (c *cascader) invalidate(name string) {
 // invalidateChildren invalidates the tables that unknown actions in a parent may reach. Actions that delete no row
 // reach only children that refer to one of the parent's own foreign keys.
 func (c *cascader) invalidateChildren(parent string, onlyUpdates bool) {
+	if c.abandoned[unknownActions{parent, onlyUpdates}] {
+		return
+	}
+	c.abandoned[unknownActions{parent, onlyUpdates}] = true
 	described := c.followed[parent].plan.found
 	follows := func(column string) bool {
 		return slices.ContainsFunc(described.ForeignKeys, func(key manifest.ForeignKey) bool {
@@ -219,7 +233,7 @@ func (c *cascader) invalidateChildren(parent string, onlyUpdates bool) {
 		child := l.child.name
 		deletes := !onlyUpdates && l.OnDelete != ""
 		updates := l.OnUpdate != "" && slices.ContainsFunc(l.ParentColumns, follows)
-		if child != parent && (deletes || updates) && !errors.Is(c.got.invalid[child].cause, errCascadeUnknown) {
+		if child != parent && (deletes || updates) {
 			c.invalidate(child)
 			c.invalidateChildren(child, !deletes || l.OnDelete != manifest.Cascade)
 		}

@@ -31,6 +31,8 @@ type received struct {
 	batches map[string]*staging.Batch
 	// invalid has each table's last invalidation: if a snapshot includes that, it includes all.
 	invalid map[string]invalidation
+	// hiddenCascades has the tables with foreign-key actions that their batches lack.
+	hiddenCascades map[string]bool
 	// reshaped and renames come from the last transaction.
 	reshaped map[string]*manifest.SourceTable
 	renames  []source.Rename
@@ -45,7 +47,7 @@ type received struct {
 func newReceived(position manifest.Position, asOf time.Time) *received {
 	return &received{
 		batches: map[string]*staging.Batch{}, invalid: map[string]invalidation{}, reshaped: map[string]*manifest.SourceTable{},
-		position: position, asOf: asOf,
+		hiddenCascades: map[string]bool{}, position: position, asOf: asOf,
 	}
 }
 
@@ -110,13 +112,16 @@ func (in *intake) Begin(t source.Transaction) error {
 // Change implements source.Handler. Column rules apply here, before anything is written.
 func (in *intake) Change(table int, change rows.Change) error {
 	t := &in.tables[table]
-	if t.ignoreBefore != "" {
+	// A foreign-key action that the table's snapshot includes still concerns its children.
+	cascades := change.Op >= rows.DeleteWhere
+	if t.ignoreBefore != "" && !cascades {
 		if in.log.Includes(t.ignoreBefore, in.transaction.Position) {
 			return nil
 		}
 		t.ignoreBefore = ""
 	}
-	if change.Op >= rows.DeleteWhere && t.mask.Hides(change.Old) {
+	if cascades && t.mask.Hides(change.Old) {
+		in.open.hiddenCascades[t.plan.name] = true
 		return in.Invalidate(table, errHiddenCascade)
 	}
 	change.Old, change.New = t.mask.Apply(&in.oldRow, change.Old), t.mask.Apply(&in.newRow, change.New)

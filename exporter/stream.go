@@ -19,6 +19,8 @@ type streamState struct {
 	// that changed no active table.
 	position manifest.Position
 	asOf     time.Time
+	// order numbers the changes across streams, since a load holds those of several.
+	order uint64
 	// steppedAt is when the last step began, and changedAt the last one that had changes.
 	steppedAt, changedAt time.Time
 	stepTook             time.Duration
@@ -66,6 +68,7 @@ func (s *session) follow(ctx context.Context) *intake {
 		stage: s.stage, log: s.source, maxRows: s.config.Flush.MaxRows, wake: s.wake, cancel: cancel, stopped: ctx.Done(),
 		ended: make(chan struct{}), boundary: make(chan struct{}, 1), drained: newSignal(), open: newReceived(s.stream.position, s.stream.asOf),
 	}
+	in.order = s.stream.order
 	in.boundary <- struct{}{}
 	stream := source.Stream{
 		Identity: s.m.Source.Identity, From: s.stream.position,
@@ -90,7 +93,7 @@ func (s *session) follow(ctx context.Context) *intake {
 func (s *session) stopStream() {
 	if s.stream.intake != nil {
 		s.stream.intake.stop()
-		s.stream.intake = nil
+		s.stream.order, s.stream.intake = s.stream.intake.order, nil
 	}
 }
 
@@ -160,11 +163,14 @@ func (s *session) watchSource(ctx context.Context) {
 	for pause := time.Duration(0); sleep(ctx, pause) == nil; {
 		began := time.Now()
 		// The session meets any failure here on its own, and reports it.
-		if found, err := s.source.Discover(ctx); err == nil && s.census.withdrawUnfit(ctx, s.source, found) {
+		found, err := s.source.Discover(ctx)
+		// A large catalog is looked at less often.
+		if pause = watchInterval; err == nil {
+			pause = max(watchInterval, 20*time.Since(began))
+		}
+		if err == nil && s.census.withdrawUnfit(ctx, s.source, found) {
 			s.post(func(l *letters) { l.drifted = true })
 		}
-		// A large catalog is looked at less often.
-		pause = max(watchInterval, 20*time.Since(began))
 		if time.Since(measuredAt) < usageInterval {
 			continue
 		}

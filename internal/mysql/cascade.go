@@ -206,12 +206,17 @@ func (f *follower) cascade(parent *target, r *route) error {
 		return nil
 	}
 	if r.values == nil || !f.decodeCascade(parent, r) {
-		return f.invalidateEach(append(f.descendants(r.child), r.child), errCascade)
+		return f.abandon(r)
 	}
 	if r.deletes {
 		return f.change(r.child, rows.Change{Op: rows.DeleteWhere, Old: f.old})
 	}
 	return f.change(r.child, rows.Change{Op: rows.UpdateWhere, Old: f.old, New: f.new})
+}
+
+// abandon invalidates all tables that a route may reach.
+func (f *follower) abandon(r *route) error {
+	return f.invalidateEach(append(f.descendants(r.child), r.child), errCascade)
 }
 
 // decodeCascade builds the cells to match and those to set, and reports whether the parent's row gives them all.

@@ -177,8 +177,9 @@ func (f *follower) begin() error {
 	return f.handler.Begin(source.Transaction{ID: string(at), Position: at, Time: f.dump.Transaction.Time})
 }
 
+// change passes on a foreign-key action even to an invalid table, whose children it may reach.
 func (f *follower) change(t *target, change rows.Change) error {
-	if t.invalidIn == f.transaction {
+	if t.invalidIn == f.transaction && change.Op < rows.DeleteWhere {
 		return nil
 	}
 	if err := f.begin(); err != nil {

@@ -152,7 +152,7 @@ func (f *follower) applyRows(t *target, e *binlog.Event) error {
 	}
 	for i := range routes {
 		if routes[i].on == im.Op {
-			if err := f.invalidate(routes[i].child, errCascade); err != nil {
+			if err := f.abandon(&routes[i]); err != nil {
 				return err
 			}
 		}
