@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -13,6 +14,7 @@ import (
 
 var (
 	changesLine   = regexp.MustCompile(`(?m)^-- @changes\b.*$`)
+	alterLine     = regexp.MustCompile(`(?m)^(ALTER|RENAME) TABLE `)
 	directiveLine = regexp.MustCompile(`(?m)^-- @(\w+) +(.*\S)`)
 )
 
@@ -43,7 +45,9 @@ func loadCases(t *testing.T) (cases []sqlCase) {
 	return cases
 }
 
-func (c sqlCase) changesSchema() bool { return strings.Contains(c.name, "-ddl/") }
+func (c sqlCase) changesSchema() bool {
+	return strings.Contains(c.name, "-ddl/") || slices.ContainsFunc(c.blocks[1:], alterLine.MatchString)
+}
 
 func (c sqlCase) newSource(t *testing.T) *source {
 	if c.kind == mysql {

@@ -104,7 +104,8 @@ func (m *MySQL) defaultArgs(o MySQLOptions) []string {
 }
 
 func (m *MySQL) command(program string, args ...string) *exec.Cmd {
-	common := []string{"--no-defaults", "--datadir=" + filepath.Join(m.Dir, "data")}
+	// A starting server deletes the temporary tables that it finds, so no two may share that folder.
+	common := []string{"--no-defaults", "--datadir=" + filepath.Join(m.Dir, "data"), "--tmpdir=" + m.Dir}
 	if os.Geteuid() == 0 {
 		common = append(common, "--user=root")
 	}
