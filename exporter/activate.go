@@ -14,7 +14,8 @@ func (s *session) addLoads(d *draft, updates map[string]*update) {
 	var ready []string
 	for name, f := range s.followed {
 		switch {
-		case f.load != nil && !f.leaving && s.ready(f.load) && f.load.invalid == nil:
+		// A load that has ended since it was reviewed may have another plan, or an invalidation to weigh.
+		case f.load != nil && !f.leaving && s.ready(f.load) && f.load.result.plan == f.plan && (f.load.invalid == nil || d.m.ChangesOnly):
 			ready = append(ready, name)
 		case s.together() && d.m.Tables[name].Status == manifest.Loading:
 			return

@@ -34,8 +34,9 @@ type census struct {
 	mu        sync.Mutex
 	published []*source.Table
 	seen      []*source.Table
-	// complete is set if the source publishes just those.
-	complete bool
+	// complete is set if the source publishes just those, and postponed has the tables that kept it from that.
+	complete  bool
+	postponed map[string]error
 }
 
 // publish makes the source's log carry the tables, and reports whether it asked the source for anything.
@@ -45,13 +46,20 @@ func (c *census) publish(ctx context.Context, src source.Source, tables []*sourc
 	if c.complete && slices.EqualFunc(tables, c.published, sameTable) {
 		return false, nil, nil
 	}
+	err = c.republish(ctx, src, tables)
+	return true, c.postponed, err
+}
+
+// republish needs the lock.
+func (c *census) republish(ctx context.Context, src source.Source, tables []*source.Table) error {
 	c.complete = false
-	if postponed, err = src.Publish(ctx, tables); err != nil {
-		return true, nil, err
+	postponed, err := src.Publish(ctx, tables)
+	if err != nil {
+		return err
 	}
-	c.complete = len(postponed) == 0
+	c.complete, c.postponed = len(postponed) == 0, postponed
 	c.published = slices.DeleteFunc(slices.Clone(tables), func(t *source.Table) bool { return postponed[t.FullName()] != nil })
-	return true, postponed, nil
+	return nil
 }
 
 func sameTable(a, b *source.Table) bool {
@@ -69,20 +77,21 @@ func (c *census) see(found []*source.Table) {
 func (c *census) withdrawUnfit(ctx context.Context, src source.Source, found []*source.Table) (changed bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.seen == nil || slices.EqualFunc(found, c.seen, sameTable) {
+	changed = c.seen != nil && !slices.EqualFunc(found, c.seen, sameTable)
+	if !changed && len(c.postponed) == 0 {
 		return false
 	}
-	unfit := map[string]bool{}
+	// A table lingers in the log if it was locked when it should have left.
+	unfit, lingering := map[string]bool{}, false
 	for _, table := range found {
 		unfit[table.FullName()] = table.Unfit != nil
+		lingering = lingering || table.Unfit != nil && c.postponed[table.FullName()] != nil
 	}
 	fit := slices.DeleteFunc(slices.Clone(c.published), func(t *source.Table) bool { return unfit[t.FullName()] })
-	if len(fit) < len(c.published) {
-		if _, err := src.Publish(ctx, fit); err == nil {
-			c.published = fit
-		}
+	if lingering || len(fit) < len(c.published) {
+		_ = c.republish(ctx, src, fit) // the next look, and the next step, try again
 	}
-	return true
+	return changed
 }
 
 // survey is the source's tables after a step's boundary was chosen, with a verdict on those that need one.
@@ -139,6 +148,12 @@ func (s *session) identify(ctx context.Context, d *draft) error {
 		}
 		if err != nil {
 			return err
+		}
+		for name, f := range s.followed {
+			if server.Identity != s.census.server.Identity && f.load != nil && f.load.launched() {
+				// Its snapshot may hold transactions that the new server never got.
+				s.reload(d, name, "the source failed over while it was being read")
+			}
 		}
 		s.census.server, s.census.identified = server, true
 	}

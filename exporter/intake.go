@@ -33,7 +33,8 @@ type received struct {
 	invalid map[string]invalidation
 	// hiddenCascades has the tables with foreign-key actions that their batches lack.
 	hiddenCascades map[string]bool
-	// reshaped and renames come from the last transaction.
+	// outdated, reshaped and renames come from the last transaction. outdated asks for a table to be described anew.
+	outdated bool
 	reshaped map[string]*manifest.SourceTable
 	renames  []source.Rename
 
@@ -51,6 +52,9 @@ func newReceived(position manifest.Position, asOf time.Time) *received {
 	}
 }
 
+// halts reports whether the stream ends with the last transaction.
+func (r *received) halts() bool { return r.outdated || len(r.reshaped)+len(r.renames) > 0 }
+
 func (r *received) close() {
 	for name, batch := range r.batches {
 		batch.Close()
@@ -66,6 +70,8 @@ type intake struct {
 	maxRows int64
 	wake    signal
 	cancel  context.CancelFunc
+	// changesOnly is set if no reload makes up for a change that is missed.
+	changesOnly bool
 	// stopped is closed when Follow is asked to end, and ended when it has, with err.
 	stopped <-chan struct{}
 	ended   chan struct{}
@@ -93,6 +99,7 @@ type intakeTable struct {
 	batch *staging.Batch
 	// ignoreBefore is cleared once the stream has passed it.
 	ignoreBefore manifest.Position
+	describedAt  manifest.Position
 }
 
 // Begin implements source.Handler.
@@ -137,7 +144,11 @@ func (in *intake) Change(table int, change rows.Change) error {
 
 // Invalidate implements source.Handler.
 func (in *intake) Invalidate(table int, cause error) error {
-	in.open.invalid[in.tables[table].plan.name] = invalidation{in.transaction.Position, cause}
+	t := &in.tables[table]
+	in.open.invalid[t.plan.name] = invalidation{in.transaction.Position, cause}
+	if in.changesOnly && (t.describedAt == "" || !in.log.Includes(t.describedAt, in.transaction.Position)) {
+		in.open.outdated = true
+	}
 	return nil
 }
 
@@ -157,7 +168,7 @@ func (in *intake) Rename(rename source.Rename) error {
 func (in *intake) Commit(end manifest.Position) error {
 	open := in.open
 	open.lastTransaction = in.transaction.Position
-	halt := len(open.reshaped)+len(open.renames) > 0
+	halt := open.halts()
 	if (open.changes > 0 || len(open.invalid) > 0) && in.firstChange.CompareAndSwap(0, time.Now().UnixNano()) {
 		in.wake.raise()
 	}

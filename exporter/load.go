@@ -165,6 +165,16 @@ func (s *session) ready(l *load) bool {
 	return closed(l.done) && l.err == nil && (l.result.until == "" || s.reached(l.result.until))
 }
 
+// loadsUnderWay reports whether a table will turn active only in a later step.
+func (s *session) loadsUnderWay() bool {
+	for _, f := range s.followed {
+		if f.load != nil && !f.leaving && !s.ready(f.load) {
+			return true
+		}
+	}
+	return len(s.loads.wanted) > 0
+}
+
 // together is set while tables turn active only all at once.
 func (s *session) together() bool { return s.m.Phase != manifest.Streaming }
 
@@ -257,7 +267,13 @@ func (s *session) reviewLoad(d *draft, name string, f *followedTable) error {
 		if s.handleCause(d, name, l.err) {
 			return nil
 		}
-		s.reload(d, name, d.m.Tables[name].Reason)
+		if s.together() || l.reshapes || errors.Is(l.err, source.ErrChanged) {
+			s.reload(d, name, d.m.Tables[name].Reason)
+		} else {
+			// The plan stands, so the stream goes on. A new one would have the source decode its retained log again.
+			l.close()
+			f.load = s.newLoad(d, name, l.ancestry)
+		}
 		return s.loadFailed(d, name, l.err)
 	}
 	if closed(l.done) && l.result.plan != f.plan {
@@ -268,7 +284,8 @@ func (s *session) reviewLoad(d *draft, name string, f *followedTable) error {
 			return nil
 		}
 	}
-	if l.invalid == nil || !l.reshapes && !closed(l.done) {
+	// A feed without a snapshot keeps the changes that did come, and is invalidated once it has them.
+	if l.invalid == nil || !l.reshapes && !closed(l.done) || d.m.ChangesOnly {
 		return nil
 	}
 	if from := l.result.from; l.reshapes || from == "" || !s.source.Includes(from, l.invalid.transaction) {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/lakefeed/lakefeed/internal/problem"
 	"github.com/lakefeed/lakefeed/internal/source"
@@ -24,10 +25,9 @@ func (s *session) noteRenames(d *draft, got *received) {
 		clear(s.census.settled)
 		old := d.m.Tables[rename.Table]
 		if rename.Column != "" && old != nil {
-			formerNames := slices.Concat(old.RenamedColumns[rename.Column], []string{rename.Column})
-			d.edit(rename.Table).RenamedColumns = withNames(old.RenamedColumns, rename.To, formerNames...)
+			d.edit(rename.Table).RenamedColumns = withNames(old.RenamedColumns, rename.To, spellingsOf(rename.Column, old)...)
 		}
-		if rename.Column != "" {
+		if rename.Column != "" || old == nil && !s.concernsLake(d.m, rename) {
 			continue
 		}
 		a := ancestry{otherNames: []string{rename.Table}}
@@ -44,11 +44,39 @@ func (s *session) noteRenames(d *draft, got *received) {
 	}
 }
 
+// spellingsOf returns the known names of a column that a statement may have spelled in another case.
+func spellingsOf(column string, entry *manifest.Table) []string {
+	names := []string{column}
+	for _, known := range cmp.Or(entry.Source, &manifest.SourceTable{}).Columns {
+		if strings.EqualFold(known.Name, column) {
+			names = append(names, known.Name)
+		}
+	}
+	for known, formerNames := range entry.RenamedColumns {
+		if strings.EqualFold(known, column) {
+			names = append(append(names, known), formerNames...)
+		}
+	}
+	return names
+}
+
+// concernsLake is false for the rename of a table that stays outside the exported schemas, and that no rule covers.
+func (s *session) concernsLake(m *manifest.Manifest, rename source.Rename) bool {
+	schemas := s.config.Source.Schemas
+	if len(schemas) == 0 {
+		schemas = []string{s.census.server.DefaultSchema}
+	}
+	exported := slices.ContainsFunc(schemas, func(schema string) bool {
+		return strings.HasPrefix(strings.ToLower(rename.To), strings.ToLower(schema)+".")
+	})
+	return exported || m.Tables[rename.To] != nil || s.policy.Decide(rename.Table).Explicit || len(s.policy.ColumnRules(rename.Table)) > 0
+}
+
 // reconcile brings the lake's tables in line with the source's. If a table's columns have changed since the last
 // boundary, the changes since then are thrown away, to be received again in the new shape.
 func (s *session) reconcile(ctx context.Context, d *draft, tables *survey, got *received) (*received, error) {
 	r := &reconciler{session: s, d: d, got: got, drifts: map[string]source.Drift{}, postponed: tables.postponed}
-	replay := false
+	replay := s.missedNewTable(d, tables, got)
 	for _, v := range tables.verdicts {
 		name := v.table.FullName()
 		if v.plan != nil && s.followed[name] == nil {
@@ -80,6 +108,21 @@ func (s *session) reconcile(ctx context.Context, d *draft, tables *survey, got *
 	s.census.unwatched, s.census.reconciled = false, true
 	maps.DeleteFunc(s.loads.wanted, func(name string, _ bool) bool { return s.followed[name] == nil || !s.followed[name].leaving })
 	return r.got, nil
+}
+
+// missedNewTable reports whether a feed without a snapshot lacks the first rows of a new table, and can receive the
+// changes again. It cannot once a table is gone, whose last changes would then be lost.
+func (s *session) missedNewTable(d *draft, tables *survey, got *received) bool {
+	isNew := func(v verdict) bool { return v.plan != nil && d.m.Tables[v.plan.name] == nil }
+	if !d.m.ChangesOnly || s.stream.position == got.position || got.halts() || !slices.ContainsFunc(tables.verdicts, isNew) {
+		return false
+	}
+	for name := range got.batches {
+		if !slices.ContainsFunc(tables.found, func(t *source.Table) bool { return t.FullName() == name && t.Unfit == nil }) {
+			return false
+		}
+	}
+	return true
 }
 
 // reconciler holds what one call of reconcile works with.
@@ -172,18 +215,25 @@ func (r *reconciler) admit(ctx context.Context, v verdict) error {
 	if entry.Staged = nil; entry.Status != manifest.Loading {
 		d.setStatus(name, manifest.Loading, "", "")
 	}
+	// Rules have to follow a column that is renamed before the first load is done.
+	entry.Source = cmp.Or(entry.Source, v.plan.found)
 	if cause := r.postponed[name]; cause != nil {
 		delete(r.census.settled, name)
 		return r.loadFailed(d, name, cause)
 	}
 	f := &followedTable{plan: v.plan, known: v.plan.found, load: r.newLoad(d, name, v.ancestry)}
-	if r.followsLog() && !f.load.resumable && !d.m.ChangesOnly {
-		if f.ignoreBefore, err = r.sourceNow(ctx, d); err != nil {
-			return err
+	switch {
+	case d.m.ChangesOnly:
+		f.describedAt, err = r.sourceNow(ctx, d)
+		// Up to there, the log may yet tell of a rename that brings the table under other rules.
+		if v.table.ID == "" && r.policy.Restricts() {
+			f.load.result.until = f.describedAt
 		}
+	case r.followsLog() && !f.load.resumable:
+		f.ignoreBefore, err = r.sourceNow(ctx, d)
 	}
 	r.followed[name], d.refollow = f, true
-	return nil
+	return err
 }
 
 // sourceNow is a position from after the step's survey.
@@ -209,10 +259,12 @@ func (r *reconciler) followDrift(ctx context.Context, v verdict, f *followedTabl
 		r.got.invalid[name] = invalidation{r.got.lastTransaction, errors.New("its columns changed")}
 	case shape != nil:
 		r.reshape(f, shape, v, "its columns changed", "")
-	case !sameColumns(f.known, now):
+	case now.ID == "" && !sameColumns(f.known, now):
 		// The log will tell how.
 	case !slices.Equal(f.plan.treatments, v.plan.treatments):
 		r.reload(r.d, name, "other column rules apply to it")
+	case now.ID != "" && f.load == nil && !v.plan.schema.SameFiles(f.plan.schema):
+		r.reload(r.d, name, "a column gets another type in the lake")
 	default:
 		r.refresh(v, f)
 	}
@@ -321,6 +373,9 @@ func (s *session) reload(d *draft, name, reason string) {
 	d.setStatus(name, manifest.Loading, reason, "")
 	if d.m.Tables[name].Staged != nil {
 		d.edit(name).Staged = nil
+	}
+	if s.loads.damaged[name] != nil {
+		d.edit(name).Damaged = true
 	}
 	s.leave(name)
 	s.loads.wanted[name] = true

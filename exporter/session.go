@@ -60,6 +60,8 @@ type followedTable struct {
 	known *manifest.SourceTable
 	// ignoreBefore is a position that the table's snapshot is sure to include.
 	ignoreBefore manifest.Position
+	// describedAt is a position from after the plan was made, in a lake without current state.
+	describedAt manifest.Position
 	// leaving is set for the rest of a step once the table is no longer to be followed this way.
 	leaving bool
 	// before is the oldest shape that the stream may still have, while the table is being reshaped.
@@ -171,7 +173,7 @@ func (s *session) open(ctx context.Context) (err error) {
 	if s.tasks, err = s.readRequests(ctx, requested); err != nil {
 		return err
 	}
-	if err := s.dismissTeardowns(ctx, requested); err != nil {
+	if err := s.yieldToTeardown(ctx); err != nil {
 		return err
 	}
 	if s.projector, err = s.newProjector(ctx); err != nil {

@@ -17,6 +17,10 @@ func (s *session) step(ctx context.Context) error {
 	}
 	got, streamErr := s.receive()
 	defer func() { got.close() }()
+	// The address may lead to another server by now, whose tables say nothing about the lake's.
+	if streamErr != nil && s.source.CheckContinuity(ctx, s.m.Source.Identity, got.position) != nil {
+		return s.sourceFailed(ctx, streamErr)
+	}
 	began, d := time.Now(), s.newDraft()
 
 	// The source's tables are looked at after the boundary is chosen, so no change to them before it is missed.
@@ -33,6 +37,7 @@ func (s *session) step(ctx context.Context) error {
 	if err := s.beginTasks(ctx, d); err != nil {
 		return err
 	}
+	advanced := got.position != s.stream.position || got.asOf.After(s.stream.asOf)
 	s.stream.position, s.stream.asOf = got.position, got.asOf
 	if err := s.applyChanges(ctx, d, got); err != nil {
 		return err
@@ -59,7 +64,7 @@ func (s *session) step(ctx context.Context) error {
 		return s.sourceFailed(ctx, streamErr)
 	}
 	// A stream that keeps failing as soon as it starts has not recovered.
-	if in := s.stream.intake; in != nil || !s.wantsStream() {
+	if advanced || s.stream.intake == nil && !s.wantsStream() {
 		s.stream.failures = 0
 		s.health.note("source", nil)
 	}

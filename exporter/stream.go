@@ -68,7 +68,7 @@ func (s *session) follow(ctx context.Context) *intake {
 		stage: s.stage, log: s.source, maxRows: s.config.Flush.MaxRows, wake: s.wake, cancel: cancel, stopped: ctx.Done(),
 		ended: make(chan struct{}), boundary: make(chan struct{}, 1), drained: newSignal(), open: newReceived(s.stream.position, s.stream.asOf),
 	}
-	in.order = s.stream.order
+	in.order, in.changesOnly = s.stream.order, s.m.ChangesOnly
 	in.boundary <- struct{}{}
 	stream := source.Stream{
 		Identity: s.m.Source.Identity, From: s.stream.position,
@@ -79,7 +79,7 @@ func (s *session) follow(ctx context.Context) *intake {
 		if f.load != nil {
 			f.load.streamed = true
 		}
-		in.tables = append(in.tables, intakeTable{plan: f.plan, mask: s.mask(f.plan), ignoreBefore: f.ignoreBefore})
+		in.tables = append(in.tables, intakeTable{plan: f.plan, mask: s.mask(f.plan), ignoreBefore: f.ignoreBefore, describedAt: f.describedAt})
 		stream.Tables = append(stream.Tables, source.Followed{Table: f.plan.read, Before: f.before})
 	}
 	go func() {
@@ -121,7 +121,7 @@ func (s *session) awaitedPositions() (positions []manifest.Position) {
 func (s *session) receive() (got *received, failure error) {
 	if in := s.stream.intake; in != nil {
 		got = in.seal()
-		if got != nil && len(got.reshaped)+len(got.renames) > 0 {
+		if got != nil && got.halts() {
 			<-in.ended
 		}
 		if closed(in.ended) {

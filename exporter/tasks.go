@@ -163,7 +163,8 @@ func (s *session) foldedFor(t *task) bool {
 // tasksWantFold reports whether a task waits for nothing but a full fold.
 func (s *session) tasksWantFold() bool {
 	return slices.ContainsFunc(s.tasks, func(t *task) bool {
-		folds := t.Kind == compactRequest && !t.compacted && !s.foldedFor(t) || s.isGoal(t) && t.Kind != verifyRequest && t.Kind != compactRequest
+		folds := t.Kind == compactRequest && !t.compacted && !s.foldedFor(t) ||
+			s.isGoal(t) && t.Kind != verifyRequest && t.Kind != compactRequest && !s.loadsUnderWay()
 		return t.begun && folds && (t.target == "" || s.reached(t.target))
 	})
 }

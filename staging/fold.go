@@ -156,9 +156,9 @@ func (f *Fold) Run(ctx context.Context, s *Stage, stamp manifest.Stamp) error {
 }
 
 // FinishFold puts the new parts into t, and deletes in them the rows that were deleted while the fold ran.
-// If t has got other parts meanwhile, it stays as it is.
+// If t was truncated meanwhile it stays as it is, even if it has come back to the same parts.
 func (s *Stage) FinishFold(ctx context.Context, t *Table, f *Fold, stamp manifest.Stamp) (*Table, error) {
-	if t.Parts != f.from.Parts {
+	if t.Parts != f.from.Parts || !t.Folding() {
 		return t.AbandonFold(), nil
 	}
 	next := t.withoutRows()

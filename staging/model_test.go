@@ -256,3 +256,29 @@ func runHistory(t *testing.T, seed uint64) {
 	}
 	require.True(t, table.Folded())
 }
+
+func TestAFoldDoesNotUndoATruncateThatBringsTheSameRowsBack(t *testing.T) {
+	schema, store := schemaOf([]int{0}, "bigint"), memstore.New()
+	stage := newStage(t, staging.Options{Store: store, Memory: 64 << 20, Workers: 1, GroupBytes: 1 << 20, PartBytes: 8 << 20})
+	one, two := rows.Append64(nil, 1), rows.Append64(nil, 2)
+	table, stamp := load(t, stage, schema, []rows.Row{one, two}), manifest.Stamp{Epoch: 1}
+	apply := func(changes ...rows.Change) {
+		batch := stage.NewBatch(schema)
+		defer batch.Close()
+		for i, change := range changes {
+			require.NoError(t, batch.Add(&staging.Transaction{}, uint64(i), change))
+		}
+		var err error
+		stamp.Commit++
+		table, err = stage.Apply(t.Context(), table, staging.Changes{Batches: []*staging.Batch{batch}}, staging.ApplyOptions{Stamp: stamp})
+		require.NoError(t, err)
+	}
+
+	apply(rows.Change{Op: rows.Delete, Old: two})
+	table, fold := table.BeginFold(true)
+	require.NoError(t, fold.Run(t.Context(), stage, stamp))
+	apply(rows.Change{Op: rows.Truncate}, rows.Change{Op: rows.Insert, New: one}, rows.Change{Op: rows.Insert, New: two})
+	table, err := stage.FinishFold(t.Context(), table, fold, stamp)
+	require.NoError(t, err)
+	require.Equal(t, []rows.Row{one, two}, sorted(readTable(t, store, table)))
+}
