@@ -225,7 +225,9 @@ func (s *session) record(d *draft, u *update) {
 		s.loads.damaged[name] = u.err
 		return
 	case u.load != nil:
-		s.activate(d, u, f)
+		if s.activate(d, u, f); u.load.invalid != nil {
+			s.invalidate(d, name, u.load.invalid.cause)
+		}
 	}
 	if u.feed != nil {
 		d.snapshot(name).feed = true

@@ -24,6 +24,8 @@ type draft struct {
 	refollow bool
 	// now is the source's position, once the step has asked for it.
 	now manifest.Position
+	// exactUntil is the source's time at the boundary before.
+	exactUntil time.Time
 }
 
 // newSnapshot is what a table's next Iceberg snapshots are made from.
@@ -37,7 +39,7 @@ type newSnapshot struct {
 }
 
 func (s *session) newDraft() *draft {
-	return &draft{m: s.m.Next(time.Now()), edited: map[string]bool{}, snapshots: map[string]*newSnapshot{}}
+	return &draft{m: s.m.Next(time.Now()), edited: map[string]bool{}, snapshots: map[string]*newSnapshot{}, exactUntil: s.stream.asOf.UTC()}
 }
 
 // edit returns a table's entry for changing.
@@ -62,6 +64,12 @@ func (d *draft) setStatus(name string, status manifest.Status, reason, try strin
 		return false
 	}
 	entry := d.edit(name)
+	switch {
+	case status == manifest.Active:
+		entry.ExactUntil, entry.Damaged = time.Time{}, false
+	case entry.Status == manifest.Active:
+		entry.ExactUntil = d.exactUntil
+	}
 	entry.Status, entry.Reason, entry.Try, entry.FailedAs = status, reason, try, ""
 	if status != manifest.Loading {
 		entry.Staged = nil

@@ -41,8 +41,8 @@ func (s *session) beginFeed(m *manifest.Manifest, u *update) (*staging.Feed, err
 		schema = u.plan.schema
 	}
 	feed := s.stage.NewFeed(schema, m.Commit, cmp.Or(old, &manifest.Feed{}).NextSeq, s.config.Changes.Operations)
-	// A feed without a snapshot just begins.
-	if u.load == nil || m.ChangesOnly && old == nil {
+	// A feed without a snapshot just begins with its lake. A table that joins later may have rows that it never saw.
+	if u.load == nil || m.ChangesOnly && old == nil && s.m.Phase == manifest.Initialising {
 		return feed, nil
 	}
 	if err := feed.AddLoad(staging.Transaction{Position: s.loadedAt(u), Time: u.load.result.time}); err != nil {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -13,6 +14,9 @@ import (
 	"github.com/lakefeed/lakefeed/manifest"
 	"github.com/lakefeed/lakefeed/policies"
 )
+
+// onlineCopy matches the names that gh-ost and pt-online-schema-change give their copies of a table.
+var onlineCopy = regexp.MustCompile(`^_(.+?)_(?:gho|new|old|(?:\d{14}_)?del)$`)
 
 // verdict is what becomes of one source table.
 type verdict struct {
@@ -68,8 +72,15 @@ func (l *lineages) of(table *manifest.SourceTable, unwatched bool) ancestry {
 	var predecessors []string
 	if former, ok := l.byID[table.ID]; ok && former != name {
 		predecessors = []string{former}
-	} else if entry == nil {
-		predecessors = l.vanished
+	} else if entry == nil || entry.Status == manifest.Dropped {
+		predecessors = slices.Clone(l.vanished)
+	}
+	if match := onlineCopy.FindStringSubmatch(table.Name); match != nil && table.ID == "" {
+		if original := table.Schema + "." + match[1]; l.m.Tables[original] != nil {
+			predecessors = append(predecessors, original)
+		} else {
+			a.otherNames = append(slices.Clone(a.otherNames), original)
+		}
 	}
 	for _, former := range predecessors {
 		a.inherit(l.m, former, table)

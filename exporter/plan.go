@@ -69,8 +69,11 @@ func (a ancestry) formerName(column manifest.SourceColumn) string {
 
 // namesOf returns a column of the ancestry's schema, if it is published, and all names that it has had.
 func (a ancestry) namesOf(name string) (*manifest.Column, []string) {
-	if a.schema == nil || name == "" {
+	switch {
+	case name == "":
 		return nil, nil
+	case a.schema == nil:
+		return nil, []string{name}
 	}
 	for i, column := range a.schema.Columns {
 		if column.Name == name {

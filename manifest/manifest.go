@@ -117,6 +117,10 @@ type Table struct {
 	OtherNames []string `json:"other_names,omitempty"`
 	// RenamedColumns has former names by present name, for renames that the schema does not show yet.
 	RenamedColumns map[string][]string `json:"renamed_columns,omitempty"`
+	// ExactUntil is the source's time up to which the data is complete, for a table that has stopped being active.
+	ExactUntil time.Time `json:"exact_until,omitzero"`
+	// Damaged is set from when a file is found to be missing or corrupt until the table has been loaded again.
+	Damaged bool `json:"damaged,omitempty"`
 	// FailedAs digests the columns and types that a failed table had. It is loaded again once they differ.
 	FailedAs string `json:"failed_as,omitempty"`
 	// Source describes the table that the files were read from.

@@ -72,6 +72,10 @@ type TableStatus struct {
 	Try      string               `json:"try,omitempty"`
 	LastLoad manifest.LoadOutcome `json:"last_load,omitempty"`
 	Rows     int64                `json:"rows"`
+	// ExactUntil is set for a table whose data stays in the lake though it no longer follows the source.
+	ExactUntil time.Time `json:"exact_until,omitzero"`
+	// Damaged is set while a file of the table is missing or corrupt.
+	Damaged bool `json:"damaged,omitempty"`
 }
 
 // StatusOf describes a lake from its own objects. m is nil before the first commit.
@@ -101,7 +105,11 @@ func StatusOf(m *manifest.Manifest, lease manifest.Lease, p manifest.Projection,
 	}
 	for _, name := range m.TableNames() {
 		t := m.Tables[name]
-		s.Tables = append(s.Tables, TableStatus{name, t.Status, t.Reason, t.Try, t.LastLoad, t.RowCount})
+		table := TableStatus{Name: name, Status: t.Status, Reason: t.Reason, Try: t.Try, LastLoad: t.LastLoad, Rows: t.RowCount, Damaged: t.Damaged}
+		if t.HasData() && t.Status != manifest.Active {
+			table.ExactUntil = cmp.Or(t.ExactUntil, m.Source.PositionTime, m.UpdatedAt)
+		}
+		s.Tables = append(s.Tables, table)
 	}
 	return s
 }
@@ -192,11 +200,29 @@ func (s Status) Problems(maxLag time.Duration) (problems []string) {
 		problems = append(problems, fmt.Sprintf("Glue or the base and current folders are at commit %d, behind commit %d", s.ProjectedCommit, s.Commit))
 	}
 	for _, table := range s.Tables {
-		if table.Status == manifest.Failed {
-			problems = append(problems, fmt.Sprintf("%s has failed: %s", table.Name, table.Reason))
+		if text := s.tableProblem(table, limit); text != "" {
+			problems = append(problems, fmt.Sprintf("%s %s: %s", table.Name, text, table.Reason))
 		}
 	}
 	return problems
+}
+
+// tableProblem says what is wrong with a table, or returns "".
+func (s Status) tableProblem(t TableStatus, limit time.Duration) string {
+	lag := s.Time.Sub(t.ExactUntil)
+	switch {
+	case t.Status == manifest.Failed:
+		return "has failed"
+	case t.ExactUntil.IsZero():
+	case t.Status == manifest.Excluded:
+		return "is left out now, and its data in the lake is no longer kept current"
+	case t.Status != manifest.Loading:
+	case t.Damaged:
+		return "is damaged until it has been loaded again"
+	case s.Phase == manifest.Streaming && lag > limit:
+		return fmt.Sprintf("is still loading, and its data is %s behind the source", lag.Round(time.Second))
+	}
+	return ""
 }
 
 func (s Status) lagProblems(limit time.Duration) []string {

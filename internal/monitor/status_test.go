@@ -47,6 +47,12 @@ func (l *lake) leftAlone(d time.Duration) {
 	l.m.UpdatedAt, l.m.Source.PositionTime = ago(d), ago(d)
 }
 
+// reloading adds a table that stopped being active some time ago.
+func (l *lake) reloading(d time.Duration) *manifest.Table {
+	l.m.Tables["a.b"] = &manifest.Table{Status: manifest.Loading, Reason: "cause", Parts: "p", ExactUntil: ago(d)}
+	return l.m.Tables["a.b"]
+}
+
 func TestStatusAsJSON(t *testing.T) {
 	text, err := json.Marshal(newLake().status().Report(0))
 	require.NoError(t, err)
@@ -118,6 +124,23 @@ func TestProblems(t *testing.T) {
 			change: func(l *lake) { l.m.Tables["a.b"] = &manifest.Table{Status: manifest.Failed, Reason: "misfit"} },
 			want:   "a.b has failed: misfit",
 		},
+		"a table that became unfit": {
+			change: func(l *lake) {
+				l.m.Tables["a.b"] = &manifest.Table{Status: manifest.Excluded, Reason: "no key", Parts: "p"}
+			},
+			want: "a.b is left out now, and its data in the lake is no longer kept current: no key",
+		},
+		"a damaged table": {
+			change: func(l *lake) { l.reloading(time.Second).Damaged = true },
+			want:   "a.b is damaged until it has been loaded again: cause",
+		},
+		"a long reload": {
+			change: func(l *lake) { l.reloading(time.Hour) },
+			want:   "a.b is still loading, and its data is 1h0m0s behind the source: cause",
+		},
+		"a short reload":                 {change: func(l *lake) { l.reloading(time.Minute) }},
+		"a long first load":              {change: func(l *lake) { l.reloading(time.Hour).Parts = "" }},
+		"a dropped table":                {change: func(l *lake) { l.reloading(time.Hour).Status = manifest.Dropped }},
 		"projecting after a quiet spell": {change: func(l *lake) { l.projection = manifest.Projection{Commit: 6, ConsistentAsOf: ago(time.Hour)} }},
 		"Glue is down": {
 			change: func(l *lake) { l.projection = manifest.Projection{Commit: 3, ConsistentAsOf: ago(time.Hour)} },

@@ -1,0 +1,107 @@
+package e2e
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+// renames are ways in which a MySQL table or column of plantSecrets gets another name.
+var renames = map[string]string{
+	"a change of name and type":  "ALTER TABLE people CHANGE notes remarks text;",
+	"table and column at once":   "ALTER TABLE people RENAME TO members, RENAME COLUMN notes TO remarks;",
+	"a column in other case":     "ALTER TABLE people RENAME COLUMN NOTES TO remarks; RENAME TABLE people TO members;",
+	"a swap of columns":          "ALTER TABLE people RENAME COLUMN notes TO city, RENAME COLUMN city TO notes;",
+	"a swap of tables":           "RENAME TABLE vault TO spare, logins TO vault, spare TO logins; INSERT INTO logins VALUES (7, 'SECRET');",
+	"by way of another database": "CREATE DATABASE DB_away; RENAME TABLE vault TO DB_away.a; RENAME TABLE DB_away.a TO DB_away.b; RENAME TABLE DB_away.b TO safe;",
+	"a column of a new table":    "CREATE TABLE fresh (id int PRIMARY KEY, email text); INSERT INTO fresh VALUES (1, 'SECRET'); ALTER TABLE fresh RENAME COLUMN email TO mail;",
+	"an online tool's copy": `CREATE TABLE _people_gho LIKE people; INSERT INTO _people_gho SELECT * FROM people;
+		CREATE TABLE _vault_new LIKE vault; INSERT INTO _vault_new SELECT * FROM vault;`,
+}
+
+func TestNoRenameUncoversASecret(t *testing.T) {
+	t.Parallel()
+	for name, script := range renames {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			src := newMySQL(t)
+			plantSecrets(src)
+			lakes := []*lake{hideSecrets(newLake(src)), hideSecrets(newLake(src).configure("changes: {only: true}"))}
+			for _, l := range lakes {
+				l.run("init")
+			}
+			src.run(strings.NewReplacer("SECRET", secret, "DB_", src.database+"_").Replace("UPDATE people SET notes = 'SECRET7';" + script))
+			for _, l := range lakes {
+				l.run("start", "--once")
+				l.run("resync", "--all")
+				require.Empty(t, l.filesHolding(secret))
+			}
+		})
+	}
+}
+
+func TestNoRenameBetweenSnapshotsUncoversASecret(t *testing.T) {
+	forBothKinds(t, func(t *testing.T, src *source) {
+		plantSecrets(src.createItems("safe", 1))
+		l := hideSecrets(newLake(src))
+		for _, script := range []string{
+			"", "DROP TABLE safe;", "ALTER TABLE vault RENAME TO safe;", "ALTER TABLE people RENAME COLUMN notes TO remarks;",
+			"ALTER TABLE people RENAME TO members; ALTER TABLE members RENAME COLUMN remarks TO comments;", "",
+		} {
+			src.run(script)
+			l.run("snapshot")
+			require.Empty(t, l.filesHolding(secret), "after: %s", script)
+		}
+	})
+}
+
+func TestARenameDuringTheFirstLoadUncoversNoSecret(t *testing.T) {
+	t.Parallel()
+	src := newPostgres(t)
+	plantSecrets(src)
+	l := hideSecrets(newLake(src))
+	l.run("init")
+	src.runf("CREATE TABLE fresh (id int PRIMARY KEY, email text); INSERT INTO fresh VALUES (1, '%s');", secret)
+	// The lock keeps the table from being published and read.
+	locking := must(src.Begin())(t)
+	must(locking.Exec("ALTER TABLE fresh RENAME COLUMN email TO mail"))(t)
+	writer := l.start()
+	l.await(func() error { return expect(l.manifest().Tables["public.fresh"] != nil, "the table has not been seen") })
+	require.NoError(t, locking.Commit())
+	l.expectColumn("fresh", "mail", hashed).awaitExact()
+	writer.stop()
+	require.Empty(t, l.filesHolding(secret))
+}
+
+func TestRenamesInOtherDatabasesLeaveNoTrace(t *testing.T) {
+	t.Parallel()
+	src, other := newMySQL(t).createItems("items", 1), newMySQL(t).createItems("items", 1)
+	l := newLake(src)
+	l.run("init")
+	other.run("RENAME TABLE items TO things;")
+	l.sync()
+	require.Equal(t, []string{src.table("items")}, l.manifest().TableNames())
+}
+
+func TestAFeedWithoutASnapshotMissesNoChangeAfterDDL(t *testing.T) {
+	t.Parallel()
+	src := newMySQL(t).createItems("items", 1)
+	l := newLake(src).configure("changes: {only: true}")
+	l.run("init")
+	src.run(`UPDATE items SET n = 1; ALTER TABLE items MODIFY n bigint; UPDATE items SET n = 2; DELETE FROM items;`)
+	l.run("start", "--once")
+	require.Equal(t, "ulud", operations(l.feed("items")))
+
+	writer := l.start()
+	src.addItems("items", 0, 1)
+	l.await(func() error { return expect(operations(l.feed("items")) == "uludi", "the writer has not caught up") })
+	src.createItems("fresh", 2)
+	l.await(func() error {
+		entry := l.manifest().Tables[src.table("fresh")]
+		return expect(entry != nil && entry.Feed != nil, "the new table has no feed")
+	})
+	writer.stop()
+	l.run("start", "--once")
+	require.Regexp(t, "^liil?$", operations(l.feed("fresh")))
+}
