@@ -117,7 +117,7 @@ func (w *writer) whileLeased(ctx context.Context, work func(context.Context) err
 		began := time.Now()
 		leased, err := w.attempt(ctx, work)
 		// With no lake to keep going, a failure is more likely a mistake than an outage.
-		hopeless := w.latest == nil && leased || w.goal != untilStopped && (!leased || failures+1 >= maxAttempts)
+		hopeless := w.latest == nil && leased && !errors.Is(err, manifest.ErrFenced) || w.goal != untilStopped && (!leased || failures+1 >= maxAttempts)
 		if err == nil || ctx.Err() != nil || problem.Is(err) || hopeless {
 			return err
 		}

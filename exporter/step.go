@@ -15,6 +15,7 @@ func (s *session) step(ctx context.Context) error {
 	if err := s.readMail(ctx); err != nil {
 		return err
 	}
+	surveys := s.needsSurvey() // before receive, which lets go of a stream that has ended
 	got, streamErr := s.receive()
 	defer func() { got.close() }()
 	// The address may lead to another server by now, whose tables say nothing about the lake's.
@@ -24,7 +25,7 @@ func (s *session) step(ctx context.Context) error {
 	began, d := time.Now(), s.newDraft()
 
 	// The source's tables are looked at after the boundary is chosen, so no change to them before it is missed.
-	if s.needsSurvey() {
+	if surveys {
 		s.noteRenames(d, got)
 		tables, err := s.survey(ctx, d)
 		if err != nil {

@@ -189,9 +189,9 @@ func (d *dealer) writePiece(ctx context.Context, writer *columnar.Writer, p piec
 }
 
 // buildNew writes a set's rows to files of their own.
-func (s *Stage) buildNew(ctx context.Context, t *Table, set *RowSet, stamp manifest.Stamp) ([]manifest.File, error) {
+func (s *Stage) buildNew(ctx context.Context, t *Table, set *RowSet, target fileTarget) ([]manifest.File, error) {
 	if err := set.sorter.Finish(ctx, s.Workers); err != nil {
 		return nil, err
 	}
-	return s.build(ctx, t, nil, keyRange{}, set, t.dataTarget(stamp, nil))
+	return s.build(ctx, t, nil, keyRange{}, set, target)
 }

@@ -88,7 +88,8 @@ func (s *Stage) AddChanges(f *Feed, changes Changes) error {
 
 // WriteFeed uploads the feed's rows below path.
 func (s *Stage) WriteFeed(ctx context.Context, f *Feed, path string, stamp manifest.Stamp) ([]manifest.File, error) {
-	return s.buildNew(ctx, &Table{Path: path, shape: f.set.shape}, f.set, stamp)
+	t := &Table{Path: path, shape: f.set.shape}
+	return s.buildNew(ctx, t, f.set, t.dataTarget(stamp, nil))
 }
 
 // feedWriter adds rows from one goroutine. A nil writer does nothing.

@@ -32,7 +32,10 @@ func (s *Stage) addOverlay(ctx context.Context, t *Table, deleted positions, add
 	if err := s.pour(ctx, t, pointersTo(t.Overlay.Data[len(kept):]), added, takeAll); err != nil {
 		return nil, err
 	}
-	files, err := s.buildNew(ctx, t, added, stamp)
+	// A fold that runs beside this commit has its stamp, and may make a part of the very same rows.
+	target := t.dataTarget(stamp, nil)
+	target.suffix = ".overlay" + target.suffix
+	files, err := s.buildNew(ctx, t, added, target)
 	if err != nil {
 		return nil, err
 	}

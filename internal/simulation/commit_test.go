@@ -26,7 +26,9 @@ func (w *world) checkCommit(old, m *manifest.Manifest) error {
 			return fmt.Errorf("commit %d at position %s: %s (%s, %s): %w", m.Commit, m.Source.Position, name, entry.Status, entry.LastLoad, err)
 		}
 		w.seen["a table that is "+string(entry.Status)]++
-		w.seen["a table that was "+string(entry.LastLoad)]++
+		if entry.LastLoad != "" {
+			w.seen["a table that was "+string(entry.LastLoad)]++
+		}
 		if entry.Overlay != "" {
 			w.seen["an overlay"]++
 		}

@@ -22,7 +22,8 @@ type lake struct {
 	catalog  map[string]registration
 	// lastGood has each table's rows as of the last commit at which it was active.
 	lastGood map[string][]string
-	// needed has the files that the manifest or the catalog refers to, and releasedAt those that they once did.
+	// needed has the files that the manifest or the catalog refers to: true for those that queries read, and false
+	// for those that are only copied. releasedAt says when queries last came to a file.
 	needed     map[string]bool
 	releasedAt map[string]time.Time
 	// erasingAt is the last time at which the manifest lifted the retention.
@@ -92,7 +93,7 @@ func (c *lakeClient) Delete(_ context.Context, keys ...string) error {
 	for _, key := range keys {
 		err := c.write(key, func(ctx context.Context) error {
 			released, was := c.lake.releasedAt[key]
-			if c.lake.needed[key] {
+			if _, needed := c.lake.needed[key]; needed {
 				c.failLocked("%s deleted %s, which the manifest or the catalog needs", c.name, key)
 			} else if age := time.Since(released); was && age < c.settings.Storage.Retention && released.After(c.lake.erasingAt) {
 				c.failLocked("%s deleted %s only %v after its last use", c.name, key, age)
@@ -134,40 +135,43 @@ func (c *lakeClient) committed(data []byte) error {
 func (l *lake) trackNeeds() error {
 	needed := map[string]bool{}
 	for name, entry := range l.manifest.Tables {
-		lists := []string{entry.Base.Parts, entry.Current.Parts}
+		lists := map[string]bool{entry.Base.Parts: false, entry.Current.Parts: false}
 		if entry.Staged != nil {
-			lists = append(lists, entry.Staged.Parts)
+			lists[entry.Staged.Parts] = false
 		}
 		for _, e := range []*manifest.Table{entry, l.catalog[name].entry} {
-			if e != nil {
-				lists = append(append(lists, e.Parts, e.Overlay), feedLists(e)...)
-				for _, key := range icebergKeys(e) {
-					needed[key] = true
-				}
+			if e == nil {
+				continue
+			}
+			for _, key := range append(feedLists(e), e.Parts, e.Overlay) {
+				lists[key] = true
+			}
+			for _, key := range icebergKeys(e) {
+				needed[key] = true
 			}
 		}
-		for _, key := range lists {
+		for key, queried := range lists {
 			list, err := l.list(key)
 			if err != nil {
 				return err
 			}
-			needed[key] = true
+			needed[key] = false
 			for _, file := range slices.Concat(list.Data, list.Deletes) {
-				needed[file.Key] = true
+				needed[file.Key] = needed[file.Key] || queried
 			}
 		}
 	}
 	delete(needed, "")
 	for key := range needed {
-		if l.needed[key] {
+		if _, known := l.needed[key]; known {
 			continue
 		}
 		if err := l.store.ReadAt(context.Background(), key, nil, 0); err != nil {
 			return fmt.Errorf("the manifest or the catalog needs a missing file: %w", err)
 		}
 	}
-	for key := range l.needed {
-		if !needed[key] {
+	for key, queried := range l.needed {
+		if queried && !needed[key] {
 			l.releasedAt[key] = time.Now()
 		}
 	}

@@ -96,10 +96,8 @@ func (w *world) explains(command string, err error) bool {
 	if w.slotLost {
 		reasons = append(reasons, source.ErrContinuity.Error())
 	}
-	if command != "start" || w.lake.manifest == nil || w.lake.manifest.Phase != manifest.Streaming {
-		reasons = append(reasons, manifest.ErrFenced.Error(), "lease could not be renewed", context.DeadlineExceeded.Error())
-	}
 	if command != "start" {
+		reasons = append(reasons, manifest.ErrFenced.Error(), "lease could not be renewed")
 		reasons = append(reasons, manifest.ErrNoLake.Error(), "already initialised", "already has a writer", "has no table", " is dropped", " is excluded")
 	}
 	for _, reason := range reasons {
@@ -139,9 +137,9 @@ const (
 // weight steers faults to the rare requests that matter most, and away from polling.
 func weight(op, key string) float64 {
 	switch {
-	case op == string(objstore.OpSwap) && key == manifest.Key, op == "attach", op == "detach", op == publishOp:
+	case op == string(objstore.OpSwap) && key == manifest.Key, op == readOp, op == "attach", op == "detach", op == publishOp:
 		return 8
-	case op == string(objstore.OpDelete), op == string(objstore.OpCopy), op == readOp, op == "register":
+	case op == string(objstore.OpDelete), op == string(objstore.OpCopy), op == "register":
 		return 3
 	case op == "discover", key == manifest.LeaseKey, key == manifest.RequestsFolder:
 		return 0.3
@@ -252,6 +250,10 @@ func (h logHandler) Handle(_ context.Context, record slog.Record) error {
 	h.note("%s: %s", h.name, line)
 	if strings.Contains(line, manifest.ErrDamaged.Error()) && h.pausedUntil.IsZero() && !h.lake.wasSpoiled() {
 		h.failLocked("%s sees damage: %s", h.name, line)
+	}
+	// A reload would hide that a change was lost or doubled.
+	if strings.Contains(line, "the lake does not have") || strings.Contains(line, "the lake already has") && !strings.Contains(line, "a writer") {
+		h.failLocked("%s has changes that do not fit its rows: %s", h.name, line)
 	}
 	return nil
 }

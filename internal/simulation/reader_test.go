@@ -120,7 +120,10 @@ func (r *reader) live(listKeys ...string) (live []record, err error) {
 			}
 		}
 	}
-	for _, f := range data {
+	for i, f := range data {
+		if slices.ContainsFunc(data[:i], func(other manifest.File) bool { return other.Key == f.Key }) {
+			return nil, fmt.Errorf("%s is listed twice", f.Key)
+		}
 		records, err := r.file(f.Key)
 		if err != nil {
 			return nil, err

@@ -90,7 +90,7 @@ func newWorld(seed uint64, dir string) (*world, *workload) {
 	w.db = &database{identified: load.identified, history: []*transaction{{tables: map[string]*table{}}}, grew: make(chan struct{})}
 	w.scaleDown, w.rangeCount, w.latency = pick[int64](r, 1, 1<<18, 1<<19, 1<<19), 1+r.IntN(3), pick[time.Duration](r, 5, 50, 300)*time.Millisecond
 	w.crashRate, w.failureRate, w.pauseRate = pick(r, 0, 0.001, 0.004), pick(r, 0, 0.005, 0.03), pick(r, 0, 0, 0.003)
-	memory, tables, rowCount := pick[int64](r, 4<<10, 1<<20, 1<<20), 2+r.IntN(2), 8
+	memory, tables, rowCount := pick[int64](r, 4<<10, 1<<20, 1<<20), 2+r.IntN(2), pick(r, 2, 8, 8)
 	if r.IntN(8) == 0 {
 		load.padding, w.scaleDown, w.rangeCount, w.crashRate = 150, 1<<15, 6, 0.01
 		memory, tables, rowCount = 4<<10, 1+r.IntN(2), 40

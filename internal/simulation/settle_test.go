@@ -55,7 +55,8 @@ func (w *world) checkSettled() error {
 	}
 	objects, err := l.store.List(context.Background(), "")
 	for _, object := range objects {
-		if _, immutable := manifest.StampOf(object.Key); immutable && !l.needed[object.Key] {
+		_, needed := l.needed[object.Key]
+		if _, immutable := manifest.StampOf(object.Key); immutable && !needed {
 			return fmt.Errorf("%s is garbage at commit %d", object.Key, m.Commit)
 		}
 		if strings.HasPrefix(object.Key, manifest.RequestsFolder) {

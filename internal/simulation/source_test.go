@@ -92,7 +92,7 @@ func (t *table) isDescribedBy(d *manifest.SourceTable) bool {
 	if d.ID == "" {
 		return t.hasReferenceOf(d)
 	}
-	return d.ID == strconv.Itoa(t.id) && countsOf(d).rewrites == t.rewrites
+	return d.ID == strconv.Itoa(t.id) && countsOf(d).rewrites == t.rewrites && countsOf(d).membership == t.membership
 }
 
 func (*connection) Reached(at, target source.Position) bool { return indexOf(at) >= indexOf(target) }

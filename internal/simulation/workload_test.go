@@ -131,6 +131,8 @@ func (w *workload) changeRow(tx *transaction, name string) {
 	switch {
 	case kind < 53:
 		w.replace(tx, name, i, nil)
+	case kind < 60:
+		w.replace(tx, name, i, old) // files of the same content then come about in several ways
 	case kind < 75:
 		w.replace(tx, name, i, old.with(column, w.value(t.columns[column].kind)))
 	case kind < 98:
