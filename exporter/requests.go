@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"path"
+	"slices"
 	"time"
 
 	"github.com/lakefeed/lakefeed/internal/objstore"
@@ -98,6 +99,9 @@ func (e *Exporter) submit(ctx context.Context, r request) (m *manifest.Manifest,
 	if answer, _, err = readControl[reply](ctx, store, replyKey(w.request)); err == nil {
 		m, _, err = manifest.Load(ctx, store)
 	}
+	if err == nil && !answer.Done {
+		err = problem.New("the writer's reply was removed before it was read").WithTry("run the command again")
+	}
 	return m, answer, cmp.Or(err, answer.err())
 }
 
@@ -108,7 +112,10 @@ func withdraw(ctx context.Context, store objstore.Store, key string) {
 	_ = store.Delete(ctx, key, replyKey(key))
 }
 
-// answered reports whether the writer's own request has a reply.
+// errAnswered ends a session whose request an earlier writer has answered.
+var errAnswered = errors.New("the request is answered")
+
+// answered reports whether the writer's own request is gone, which it is once it has a reply.
 func (w *writer) answered(ctx context.Context) (bool, error) {
 	if w.remind != nil {
 		return false, w.remind(ctx)
@@ -116,13 +123,14 @@ func (w *writer) answered(ctx context.Context) (bool, error) {
 	if w.request == "" {
 		return false, nil
 	}
-	answer, _, err := readControl[reply](ctx, w.lease.store, replyKey(w.request))
-	return answer.Done, err
+	r, _, err := readControl[request](ctx, w.lease.store, w.request)
+	return err == nil && r.Kind == "", err
 }
 
 // readRequests returns the requests that are not among those seen, and adds them. A command that is meant to end
 // takes only its own, and leaves the others to their owners.
 func (s *session) readRequests(ctx context.Context, seen map[string]bool) (tasks []*task, err error) {
+	first := len(seen) == 0
 	objects, err := s.store.List(ctx, manifest.RequestsFolder)
 	if err != nil {
 		return nil, err
@@ -139,6 +147,9 @@ func (s *session) readRequests(ctx context.Context, seen map[string]bool) (tasks
 		if r.Kind != "" && (s.goal == untilStopped || object.Key == s.request || r.Kind == teardownRequest || r.Kind == auditRequest) {
 			tasks = append(tasks, &task{request: r, key: object.Key})
 		}
+	}
+	if first && s.request != "" && !slices.ContainsFunc(tasks, s.isGoal) {
+		return nil, errAnswered
 	}
 	return tasks, nil
 }

@@ -92,6 +92,9 @@ func (w *writer) run(ctx context.Context) (*manifest.Manifest, error) {
 	err := w.whileLeased(ctx, func(ctx context.Context) error {
 		s := &session{writer: w}
 		err := s.run(ctx)
+		if errors.Is(err, errAnswered) {
+			return nil
+		}
 		if !errors.Is(err, source.ErrContinuity) {
 			return err
 		}

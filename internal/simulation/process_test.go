@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
-	"path"
 	"path/filepath"
 	"strings"
 	"time"
@@ -98,7 +97,7 @@ func (w *world) explains(command string, err error) bool {
 	}
 	if command != "start" {
 		reasons = append(reasons, manifest.ErrFenced.Error(), "lease could not be renewed")
-		reasons = append(reasons, manifest.ErrNoLake.Error(), "already initialised", "already has a writer", "has no table", " is dropped", " is excluded")
+		reasons = append(reasons, manifest.ErrNoLake.Error(), "already initialised", "already has a writer", "reply was removed", "has no table", " is dropped", " is excluded")
 	}
 	for _, reason := range reasons {
 		if strings.Contains(err.Error(), reason) {
@@ -110,10 +109,12 @@ func (w *world) explains(command string, err error) bool {
 
 // dice returns the random numbers of the process's next request of a kind for a key.
 func (p *process) dice(op, key string) *rand.Rand {
-	if folder := path.Dir(key) + "/"; folder == manifest.RequestsFolder || folder == manifest.RepliesFolder {
-		key = folder // their names are random
-	}
 	name := p.name + op + key
+	for _, prefix := range []string{manifest.RequestsFolder, manifest.RepliesFolder, manifest.ControlFolder + "probe"} {
+		if strings.HasPrefix(key, prefix) {
+			name = p.name + op + prefix // the rest is random
+		}
+	}
 	p.requests[name]++
 	return rand.New(rand.NewPCG(xxh3.HashStringSeed(name, p.seed), p.requests[name]*0x9e3779b97f4a7c15))
 }
