@@ -181,7 +181,7 @@ func (c *cascader) expand(ctx context.Context, d *draft, name string) error {
 	var expanded *staging.Batch
 	if err == nil {
 		c.opened[name] = table
-		expanded, err = c.stage.Expand(ctx, table, changes, caused.cascades(inherited))
+		expanded, err = c.stage.Expand(ctx, table, changes, caused.cascades(f.plan, inherited))
 	}
 	switch {
 	case isDamage(err), errors.Is(err, staging.ErrReload):
@@ -248,11 +248,18 @@ type causedActions struct {
 	unknown map[string]bool
 }
 
-func (c *causedActions) cascades(inherited []staging.Action) staging.Cascades {
+func (c *causedActions) cascades(of *plan, inherited []staging.Action) staging.Cascades {
 	cascades := staging.Cascades{Inherited: inherited, Caused: c.note}
 	cascades.Reset = func() { c.actions, c.unknown = map[string][]staging.Action{}, map[string]bool{} }
 	for _, l := range c.links {
 		cascades.Columns = append(cascades.Columns, l.parentColumns...)
+	}
+	for _, key := range of.found.ForeignKeys {
+		for _, column := range key.Columns {
+			if key.Collated && of.found.Columns[column].Type == stringType {
+				cascades.Collated = append(cascades.Collated, of.lakeColumn(column))
+			}
+		}
 	}
 	return cascades
 }
@@ -290,7 +297,7 @@ func (s *session) expandHeld(ctx context.Context, u *update, table *staging.Tabl
 			caused.links = append(caused.links, newLink(u.plan, u.plan, key))
 		}
 	}
-	expanded, err := s.stage.Expand(ctx, table, u.changes, caused.cascades(l.inherited))
+	expanded, err := s.stage.Expand(ctx, table, u.changes, caused.cascades(u.plan, l.inherited))
 	if err == nil {
 		u.changes, l.held = staging.Changes{Batches: []*staging.Batch{expanded}}, append(l.held, expanded)
 	}

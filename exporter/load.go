@@ -21,6 +21,8 @@ const (
 	maxSnapshots = 2
 	// maxLoadAttempts is how often a command that is meant to end tries to load a table.
 	maxLoadAttempts = 10
+	// usualDiscards is how often a load may be overtaken by changes that it cannot follow before that is a failure.
+	usualDiscards = 2
 	// stageInterval is how often an init commits the tables that it has finished.
 	stageInterval = time.Second
 )
@@ -289,10 +291,23 @@ func (s *session) reviewLoad(d *draft, name string, f *followedTable) error {
 		return nil
 	}
 	if from := l.result.from; l.reshapes || from == "" || !s.source.Includes(from, l.invalid.transaction) {
-		s.invalidate(d, name, l.invalid.cause)
+		return s.discardLoad(d, name, l.invalid.cause)
 	}
 	l.invalid = nil
 	return nil
+}
+
+// discardLoad has a table read again whose load is out of date already. If that keeps happening it counts as a
+// failure, so that the source is not read without pause and a command that is meant to end does.
+func (s *session) discardLoad(d *draft, name string, cause error) error {
+	if s.handleCause(d, name, cause) {
+		return nil
+	}
+	if s.reload(d, name, cause.Error()); s.loads.failures[name] < usualDiscards {
+		s.loads.failures[name]++
+		return nil
+	}
+	return s.loadFailed(d, name, cause)
 }
 
 // invalidate reloads or fails a table whose changes cannot be followed.

@@ -48,6 +48,9 @@ type ForeignKey struct {
 	OnUpdate      Action   `json:"on_update,omitempty"`
 	// Exact is set when the source matches these columns exactly if their canonical values are equal.
 	Exact bool `json:"exact,omitempty"`
+	// Collated limits Exact: text also matches if it differs only in case or trailing spaces, and whether text
+	// outside printable ASCII matches is not known.
+	Collated bool `json:"collated,omitempty"`
 }
 
 // Action is what a foreign key does to child rows. The zero value changes none.

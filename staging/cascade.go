@@ -15,6 +15,7 @@ import (
 
 var (
 	errCascadeUnsent = fmt.Errorf("%w: a foreign-key action depends on values that the source left out", ErrReload)
+	errCascadeText   = fmt.Errorf("%w: only the source can tell which text a foreign-key action matches", ErrReload)
 	errCascadeLarge  = fmt.Errorf("%w: foreign-key actions touch more rows than state.memory allows for", ErrReload)
 )
 
@@ -31,6 +32,8 @@ type Cascades struct {
 	Inherited []Action
 	// Columns are those that its children refer to. They are present in the changes that Caused gets.
 	Columns []int
+	// Collated are the columns of its own foreign keys that match as manifest.ForeignKey.Collated says.
+	Collated []int
 	// Caused returns the actions that one expanded change causes in the table itself, and may note those for
 	// others. Reset, called before each pass over the changes, forgets what it noted.
 	Caused func(expanded Action) (own []rows.Change, err error)
@@ -49,13 +52,15 @@ func (s *Stage) Expand(ctx context.Context, t *Table, changes Changes, cascades 
 	}
 	slices.SortStableFunc(e.cascades.Inherited, func(a, b Action) int { return cmp.Compare(a.Order, b.Order) })
 	for _, action := range cascades.Inherited {
-		e.want(action.Old)
-	}
-	err := changes.each(t.Schema(), func(change *loggedChange) error {
-		if change.Op >= rows.DeleteWhere {
-			e.want(change.Old)
+		if _, err := e.want(action.Old); err != nil {
+			return nil, err
 		}
-		return nil
+	}
+	err := changes.each(t.Schema(), func(change *loggedChange) (err error) {
+		if change.Op >= rows.DeleteWhere {
+			_, err = e.want(change.Old)
+		}
+		return err
 	})
 	for err == nil {
 		e.out, e.wantsMore = s.NewBatch(t.Schema()), false
@@ -75,6 +80,44 @@ func (s *Stage) Expand(ctx context.Context, t *Table, changes Changes, cascades 
 type condition struct {
 	columns []int
 	rows    map[string]map[*trackedRow]bool
+	// collated has the places of text among the columns, and folded the keys of rows in their folded form.
+	collated []int
+	folded   map[string]bool
+}
+
+// fold appends a form of the values that all which the source may find equal to them share.
+func (c *condition) fold(to, values rows.Row) (rows.Row, error) {
+	for i := range c.columns {
+		var cell rows.Cell
+		if cell, values = values.Next(); cell.State != rows.Present || !slices.Contains(c.collated, i) {
+			to = rows.AppendCell(to, cell)
+			continue
+		}
+		text := bytes.TrimRight(cell.Value, " ")
+		to = rows.AppendHeader(to, len(text))
+		for _, b := range text {
+			if b < ' ' || b > '~' {
+				return nil, errCascadeText
+			} else if 'A' <= b && b <= 'Z' {
+				b += 'a' - 'A'
+			}
+			to = append(to, b)
+		}
+	}
+	return to, nil
+}
+
+// lookUp returns the set for the values, or nil if no action looks for them. It fails if one might.
+func (c *condition) lookUp(values rows.Row) (map[*trackedRow]bool, error) {
+	if matching := c.rows[string(values)]; matching != nil || c.collated == nil {
+		return matching, nil
+	}
+	var space [128]byte
+	folded, err := c.fold(space[:0], values)
+	if c.folded[string(folded)] {
+		err = errCascadeText
+	}
+	return nil, err
 }
 
 // trackedRow has a row's key and the columns that actions use; its other cells are unchanged.
@@ -97,7 +140,7 @@ type expander struct {
 }
 
 // want registers what an action matches, and returns the tracked rows that do.
-func (e *expander) want(pattern rows.Row) map[*trackedRow]bool {
+func (e *expander) want(pattern rows.Row) (map[*trackedRow]bool, error) {
 	var columns []int
 	var values rows.Row
 	for i, cell := range pattern.Cells(nil) {
@@ -107,17 +150,38 @@ func (e *expander) want(pattern rows.Row) map[*trackedRow]bool {
 	}
 	name := fmt.Sprint(columns)
 	if e.wanted[name] == nil {
-		e.wanted[name] = &condition{columns: columns, rows: map[string]map[*trackedRow]bool{}}
-		for _, column := range slices.Concat(columns, e.table.Schema().Key, e.cascades.Columns) {
-			e.kept[column] = true
+		if err := e.addCondition(name, columns); err != nil {
+			return nil, err
 		}
 	}
-	matching, known := e.wanted[name].rows[string(values)]
-	if !known {
-		matching, e.wantsMore = map[*trackedRow]bool{}, true
-		e.wanted[name].rows[string(values)] = matching
+	c := e.wanted[name]
+	matching, err := c.lookUp(values)
+	if matching != nil || err != nil {
+		return matching, err
 	}
-	return matching
+	matching, e.wantsMore = map[*trackedRow]bool{}, true
+	if c.rows[string(values)] = matching; c.collated != nil {
+		folded, _ := c.fold(nil, values) // it passed in lookUp
+		c.folded[string(folded)] = true
+	}
+	return matching, nil
+}
+
+func (e *expander) addCondition(name string, columns []int) error {
+	c := &condition{columns: columns, rows: map[string]map[*trackedRow]bool{}, folded: map[string]bool{}}
+	for i, column := range columns {
+		if !slices.Contains(e.cascades.Collated, column) {
+			continue
+		}
+		if c.collated = append(c.collated, i); e.table.Schema().Columns[column].Hashed {
+			return errCascadeText
+		}
+	}
+	for _, column := range slices.Concat(columns, e.table.Schema().Key, e.cascades.Columns) {
+		e.kept[column] = true
+	}
+	e.wanted[name] = c
+	return nil
 }
 
 func (e *expander) keeps(column int) bool { return e.kept[column] || !e.table.shape.keyed() }
@@ -141,7 +205,8 @@ func (e *expander) trackStoredRows(ctx context.Context, s *Stage) error {
 				for _, column := range c.columns {
 					values = rows.AppendCell(values, cellAt(column, number))
 				}
-				return c.rows[string(values)] != nil
+				matching, doubt := c.lookUp(values)
+				return matching != nil || doubt != nil // which track reports
 			})
 			if !matches {
 				return true, err
@@ -186,7 +251,9 @@ func (e *expander) setsOf(cells []rows.Cell) (sets []map[*trackedRow]bool, err e
 		if unsent > 0 && unsent < len(c.columns) {
 			return nil, errCascadeUnsent
 		}
-		if matching := c.rows[string(values)]; matching != nil {
+		if matching, err := c.lookUp(values); err != nil {
+			return nil, err
+		} else if matching != nil {
 			sets = append(sets, matching)
 		}
 	}
@@ -227,7 +294,7 @@ func (e *expander) untrack(row rows.Row) rows.Row {
 	}
 	tracked := same[len(same)-1]
 	e.tracked[key] = same[:len(same)-1]
-	sets, _ := e.setsOf(tracked.row.Cells(nil)) // it passed when the row was tracked
+	sets, _ := e.setsOf(tracked.row.Cells(nil)) // only a later want makes it fail, and then so does the next pass
 	for _, set := range sets {
 		delete(set, tracked)
 	}
@@ -286,7 +353,11 @@ func (e *expander) step(action Action) error {
 }
 
 func (e *expander) expand(action Action) error {
-	matched := slices.SortedFunc(maps.Keys(e.want(action.Old)), func(a, b *trackedRow) int { return cmp.Compare(a.key, b.key) })
+	matching, err := e.want(action.Old)
+	if err != nil {
+		return err
+	}
+	matched := slices.SortedFunc(maps.Keys(matching), func(a, b *trackedRow) int { return cmp.Compare(a.key, b.key) })
 	var caused []rows.Change
 	for _, tracked := range matched {
 		expanded := action

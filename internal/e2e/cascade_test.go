@@ -56,6 +56,26 @@ func TestACascadeSurvivesANewColumn(t *testing.T) {
 	l.sync()
 }
 
+func TestCascadesByTextReloadOnlyWhereTheCollationMatters(t *testing.T) {
+	t.Parallel()
+	for spelling, outcome := range map[string]string{"'resume'": "loaded", "'RESUME'": "reloaded", "'résumé'": "reloaded"} {
+		t.Run(spelling, func(t *testing.T) {
+			t.Parallel()
+			src := newMySQL(t)
+			src.runf(`CREATE TABLE a (id char(36) PRIMARY KEY);
+				CREATE TABLE b (id varchar(9) PRIMARY KEY, a char(36), FOREIGN KEY (a) REFERENCES a (id) ON DELETE CASCADE ON UPDATE CASCADE);
+				CREATE TABLE c (id int PRIMARY KEY, b varchar(9), FOREIGN KEY (b) REFERENCES b (id) ON DELETE SET NULL);
+				INSERT INTO a VALUES ('resume'), ('Moved'), ('kept');
+				INSERT INTO b VALUES ('x', %s), ('y', 'Moved'), ('z', 'KEPT'), ('w', NULL); INSERT INTO c VALUES (1, 'x'), (2, 'y');`, spelling)
+			l := newLake(src)
+			l.run("init")
+			src.run("DELETE FROM a WHERE id = 'resume'; UPDATE a SET id = 'there' WHERE id = 'moved';")
+			l.sync()
+			require.Equal(t, []string{"loaded", outcome, outcome}, l.loadOutcomes())
+		})
+	}
+}
+
 // randomFamilyChanges deletes, moves and adds rows all over the family. IGNORE passes over what a key forbids.
 func randomFamilyChanges(random *rand.Rand, n int) string {
 	var script strings.Builder

@@ -226,8 +226,10 @@ func (e *entry) foreignKey(reference statement.ForeignKey, parent *entry) (key m
 			key.ParentColumns[i] = parent.Columns[other].Name
 		}
 		recomputes := (reference.OnUpdate != "" || reference.OnDelete == manifest.SetNull) && e.generatesFrom(name)
-		key.Exact = key.Exact && other >= 0 && !recomputes &&
-			comparesByValue(e.Columns[own].SourceType, parent.Columns[other].SourceType, e.extras[own].collation)
+		if key.Exact = key.Exact && other >= 0 && !recomputes; key.Exact {
+			exact, collated := comparesByValue(e.Columns[own].SourceType, parent.Columns[other].SourceType, e.extras[own].collation)
+			key.Exact, key.Collated = exact, key.Collated || collated
+		}
 	}
 	return key, true
 }
@@ -238,22 +240,29 @@ func (e *entry) generatesFrom(name string) bool {
 	})
 }
 
-// comparesByValue reports whether the server matches two columns exactly when their canonical values are equal.
-func comparesByValue(childType, parentType, collation string) bool {
+// plainCollation matches the collations under which no two printable ASCII characters are equal but a letter's cases.
+var plainCollation = regexp.MustCompile(
+	`^(latin1_swedish_ci|(ascii|latin1|utf8|utf8mb3|utf8mb4)_(bin|general_ci|unicode_ci|unicode_520_ci|(0900|uca1400)_a[is]_c[is]))$`)
+
+// comparesByValue gives the Exact and Collated of a foreign key between two columns.
+func comparesByValue(childType, parentType, collation string) (exact, collated bool) {
 	child, childErr := column.Parse(childType)
 	parent, parentErr := column.Parse(parentType)
 	if childErr != nil || parentErr != nil || child.Base != parent.Base {
-		return false
+		return false, false
 	}
 	switch child.Class {
 	case column.Integer:
-		return child.Unsigned == parent.Unsigned
+		return child.Unsigned == parent.Unsigned, false
 	case column.Text:
-		return child.Base == "varchar" && (collation == "utf8mb4_0900_bin" || collation == "utf8mb4_nopad_bin")
+		if child.Base == "varchar" && (collation == "utf8mb4_0900_bin" || collation == "utf8mb4_nopad_bin") {
+			return true, false
+		}
+		return (child.Base == "varchar" || childType == parentType) && plainCollation.MatchString(collation), true
 	case column.Float, column.Enum, column.Set:
-		return false
+		return false, false
 	}
-	return child.Base == "varbinary" || childType == parentType
+	return child.Base == "varbinary" || childType == parentType, false
 }
 
 // sameColumns ignores what does not bear on values.

@@ -145,7 +145,8 @@ func TestCascades(t *testing.T) {
 		{name: "parent not followed", setup: chain("int", both), changes: "ALTER TABLE a ADD z int FIRST; SET binlog_row_image = MINIMAL; DELETE FROM a WHERE id = 1; UPDATE a SET id = 7 WHERE id = 2", followed: "b c"},
 		{name: "checks off", setup: chain("int", both), changes: "SET foreign_key_checks = 0; " + changes},
 		{name: "text keys untouched", setup: chain("varchar(5)", both), changes: "UPDATE a SET pad = 1; INSERT INTO a VALUES (0, '9')"},
-		{name: "unlogged by text keys", setup: chain("varchar(5)", both), changes: changes, reloaded: "b c"},
+		{name: "text keys", setup: chain("varchar(5)", both), changes: changes},
+		{name: "unlogged by text keys", setup: chain("varchar(5) COLLATE utf8mb4_roman_ci", both), changes: changes, reloaded: "b c"},
 		{name: "unlogged through a table not followed", setup: chain("int", both), changes: changes, followed: "a c", reloaded: "c"},
 		{name: "update that stops short", setup: chain("int", both), changes: "UPDATE a SET id = 9 WHERE id = 1", followed: "c"},
 		{name: "straight through", followed: "c", changes: "DELETE FROM a WHERE id = 1; UPDATE a SET id = 5 WHERE id = 2", setup: `CREATE TABLE a (id int PRIMARY KEY);
