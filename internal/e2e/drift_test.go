@@ -49,7 +49,9 @@ func TestATableThatLosesItsKeyIsUnpublishedOnceItsLockIsFree(t *testing.T) {
 	src.run("ALTER TABLE items DROP CONSTRAINT items_pkey; BEGIN; LOCK items IN SHARE UPDATE EXCLUSIVE MODE; PREPARE TRANSACTION 'index';")
 	l.await(writer.hasPrinted("a table is left out"))
 	src.run("COMMIT PREPARED 'index';")
-	l.await(func() error { return expect(!slices.Contains(src.publishedTables(), "public.items"), "it is still published") })
+	l.await(func() error {
+		return expect(!slices.Contains(src.publishedTables(), "public.items"), "it is still published")
+	})
 	src.run("UPDATE items SET n = 2;")
 	writer.stop()
 }
@@ -94,4 +96,18 @@ func TestAReloadThatFindsNoFreeSlotLeavesTheStreamAlone(t *testing.T) {
 	src.run("SELECT pg_drop_replication_slot('taken');")
 	l.awaitExact()
 	writer.stop()
+}
+
+func TestAnEnumLabelThatIsRenamedSoonAfterItsFirstUseIsFollowed(t *testing.T) {
+	t.Parallel()
+	src := newPostgres(t)
+	src.run(`CREATE TYPE mood AS ENUM ('calm'); CREATE TYPE pair AS (n int, m mood);
+		CREATE TABLE one (id int PRIMARY KEY, m mood); CREATE TABLE many (id int PRIMARY KEY, m mood[]);
+		CREATE TABLE nested (id int PRIMARY KEY, m pair); CREATE TABLE other (id int PRIMARY KEY, m mood[]);`)
+	l := newLake(src)
+	l.run("init")
+	src.run(`ALTER TYPE mood ADD VALUE 'hapy'; ALTER TYPE mood ADD VALUE 'süß';
+		INSERT INTO one VALUES (1, 'hapy'); INSERT INTO many VALUES (1, '{calm,NULL,hapy}'); INSERT INTO nested VALUES (1, '(1,hapy)');
+		INSERT INTO other VALUES (1, '{calm,NULL,süß}'), (2, '{}'); ALTER TYPE mood RENAME VALUE 'hapy' TO 'happy';`)
+	l.expectTable("other", unread).sync()
 }

@@ -40,9 +40,12 @@ func (s *Source) Discover(ctx context.Context) ([]*source.Table, error) {
 func (s *Source) discover(ctx context.Context) (c *catalog, err error) {
 	s.discovering.Lock()
 	defer s.discovering.Unlock()
-	streamed := s.partitions.streamed()
+	partitions, labels := s.partitions.streamed(), s.labels.streamed()
 	err = pgx.BeginTxFunc(ctx, s.pool, pgx.TxOptions{IsoLevel: pgx.RepeatableRead, AccessMode: pgx.ReadOnly}, func(tx pgx.Tx) error {
-		if c, err = s.readCatalog(ctx, tx.Conn()); err == nil && s.partitions.noteLosses(streamed, c) {
+		if c, err = s.readCatalog(ctx, tx.Conn()); err != nil {
+			return err
+		}
+		if lostPartition, lostLabel := s.partitions.noteLosses(partitions, c), s.labels.noteLosses(labels, c); lostPartition || lostLabel {
 			s.catalog.Store(nil)
 			c, err = s.readCatalog(ctx, tx.Conn())
 		}
@@ -80,7 +83,7 @@ func (s *Source) readCatalog(ctx context.Context, conn *pgx.Conn) (*catalog, err
 	}
 	c.publication = d.publication
 	for _, t := range trees {
-		entry := d.describe(t, s.partitions.lastLoss(t.root().OID))
+		entry := d.describe(t, s.partitions.lastLoss(t.root().OID), s.labels.lastLoss(formatOID(t.root().OID)))
 		c.tables = append(c.tables, entry.table)
 		c.byID[entry.table.ID] = entry
 	}
@@ -121,10 +124,10 @@ func (d *describer) load(ctx context.Context, q querier, trees []*tree) (err err
 	return q.QueryRow(ctx, `SELECT pg_is_in_recovery()`).Scan(&d.replica)
 }
 
-func (d *describer) describe(t *tree, lostPartition uint32) described {
+func (d *describer) describe(t *tree, lostPartition uint32, lostLabel string) described {
 	root := t.root()
 	table := &source.Table{SourceTable: manifest.SourceTable{Schema: root.Schema, Name: root.Name, ID: formatOID(root.OID)}}
-	f := fingerprint{LastColumn: root.LastColumn, LostPartition: lostPartition}
+	f := fingerprint{LastColumn: root.LastColumn, LostPartition: lostPartition, LostLabel: lostLabel}
 	var versions strings.Builder
 	for _, a := range t.attributes {
 		fmt.Fprintln(&versions, a.Number, a.Version)

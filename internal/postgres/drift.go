@@ -24,6 +24,7 @@ type fingerprint struct {
 	// Constraint is the primary key under identity FULL, where the stream does not show that it was gone for a while.
 	Constraint    uint32 `json:"k,omitempty"`
 	LostPartition uint32 `json:"x,omitempty"`
+	LostLabel     string `json:"y,omitempty"`
 	// Storage starts with the table itself.
 	Storage []storage `json:"s"`
 }
@@ -118,6 +119,9 @@ func (c *comparison) keyDrift() string {
 }
 
 func (c *comparison) typeDrift() string {
+	if c.is.LostLabel != "" && c.is.LostLabel != c.was.LostLabel {
+		return "an enum label was renamed"
+	}
 	for _, column := range c.history {
 		if column.was == nil || column.is == nil || column.was.Detail == column.is.Detail {
 			continue
@@ -125,7 +129,8 @@ func (c *comparison) typeDrift() string {
 		switch was, is := typeOf(column.was), typeOf(column.is); {
 		case was.oid != is.oid || was.lake != is.lake:
 			return "the type of column " + column.is.Name + " changed"
-		case !containsAll(is.spelling, was.spelling):
+		// Inside a composite or range, the stream does not show whether a new label was used under another name.
+		case !containsAll(is.spelling, was.spelling), !is.holdsLabels() && len(is.spelling) > len(was.spelling):
 			return "an enum label or composite type in column " + column.is.Name + " changed"
 		}
 	}

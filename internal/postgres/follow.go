@@ -88,6 +88,9 @@ func (s *Source) startFollowing(ctx context.Context, stream source.Stream, handl
 	for partition, root := range s.partitions.streamed() {
 		f.decoder.addPartition(partition, root)
 	}
+	for _, table := range f.decoder.tables {
+		s.labels.observe(table)
+	}
 	f.flushed.Store(uint64(end))
 	f.binary = !s.textOnly.Load() && !slices.ContainsFunc(f.decoder.tables, (*followedTable).needsText)
 	if f.wire, err = takeOver(ctx, conn); err != nil {

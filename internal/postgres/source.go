@@ -42,6 +42,7 @@ type Source struct {
 	// pool serves short queries. Snapshots and the stream have connections of their own.
 	pool       *pgxpool.Pool
 	partitions partitionWatch
+	labels     labelWatch
 
 	discovering sync.Mutex
 	catalog     atomic.Pointer[catalog]

@@ -86,6 +86,7 @@ const typesQuery = `
 		ARRAY(SELECT atttypid FROM pg_attribute WHERE attrelid = t.typrelid AND attnum > 0 AND NOT attisdropped
 			UNION SELECT rngsubtype FROM pg_range WHERE t.oid IN (rngtypid, rngmultitypid)),
 		ARRAY(SELECT e.oid || ' ' || e.xmin::text FROM pg_enum e WHERE enumtypid = t.oid
+			UNION SELECT '` + labelPrefix + `' || enumlabel FROM pg_enum WHERE enumtypid = t.oid
 			UNION SELECT attrelid || ':' || string_agg(attnum || ' ' || atttypid, ',' ORDER BY attnum)
 			FROM pg_attribute WHERE attrelid = t.typrelid AND attnum > 0 GROUP BY attrelid)
 	FROM pg_type t WHERE t.oid = ANY($1)`
