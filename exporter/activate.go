@@ -53,13 +53,14 @@ func (s *session) activate(d *draft, u *update, f *followedTable) {
 	entry := d.edit(name)
 	if old := d.m.Schemas[name]; old == nil || !old.SameFiles(f.plan.schema) {
 		entry.SchemaVersion++
+		if entry.HasData() {
+			entry.RetiredColumns = retire(entry.RetiredColumns, old, f.plan.schema)
+		}
 	}
 	d.m.Schemas[name] = f.plan.schema
 	entry.Source, entry.PrimaryKey, entry.LastLoad, entry.RenamedColumns = f.known, f.plan.schema.KeyNames(), result.outcome, nil
-	if !s.config.Changes.Enabled {
-		entry.Feed = nil
-	}
 	if u.start != nil {
+		entry.Compression = s.config.Storage.Compression
 		at := manifest.Copy{Parts: u.start.Parts.Key, Files: len(u.start.Parts.Data), Commit: d.m.Commit - 1, Position: s.loadedAt(u), Time: result.time.UTC()}
 		entry.Base = renumbered(entry.Base, at)
 		if at.Commit++; entry.Current.Parts != at.Parts {

@@ -107,10 +107,7 @@ func (a *tableAudit) checkData(ctx context.Context, takeover bool) error {
 			orphans = append(orphans, object.Key)
 		}
 	}
-	if len(orphans) == 0 {
-		return nil
-	}
-	return a.store.Delete(withLease(ctx, a.session.lease), orphans...)
+	return deleteAny(withLease(ctx, a.session.lease), a.store, orphans)
 }
 
 func (a *tableAudit) checkList(ctx context.Context, key string, listed map[string]bool) error {

@@ -16,18 +16,30 @@ import (
 
 // begin checks the configuration against the source and the lake, makes the session's first commit, and attaches
 // to the source's log if the lake is not attached.
-func (s *session) begin(ctx context.Context) error {
+func (s *session) begin(ctx context.Context, registered manifest.Catalog) error {
 	d := s.newDraft()
 	d.m.Epoch++
 	d.changed, s.erasingSince = true, d.m.Commit
-	attach, err := s.connect(ctx, d)
+	var attach bool
+	folders, _ := tableFolders(s.m)
+	err := atOnce(
+		func() error {
+			if len(folders) > 0 {
+				return nil
+			}
+			return objstore.ProbeConditionalWrites(ctx, s.store, manifest.ControlFolder+"probe")
+		},
+		func() (err error) {
+			if attach, err = s.connect(ctx, d); err != nil {
+				return err
+			}
+			return atOnce(
+				func() error { return s.commit(ctx, d) },
+				func() error { _, err := s.rememberCatalog(ctx, s.store, registered); return err },
+			)
+		},
+	)
 	if err != nil {
-		return err
-	}
-	if err := s.commit(ctx, d); err != nil {
-		return err
-	}
-	if _, _, err := s.rememberCatalog(ctx, s.store); err != nil {
 		return err
 	}
 	if attach {
@@ -66,7 +78,7 @@ func (s *session) connect(ctx context.Context, d *draft) (attach bool, err error
 	if s.policy, err = s.compilePolicy(); err != nil {
 		return false, err
 	}
-	if err := s.checkReplicationNames(); err != nil {
+	if err := cmp.Or(s.checkReplicationNames(), s.checkSameSettings()); err != nil {
 		return false, err
 	}
 	snapshotOnly := s.goal == untilSnapshotted || s.goal == untilAnswered && s.m.Phase == manifest.SnapshotOnly
@@ -181,6 +193,7 @@ func (s *session) checkTables(ctx context.Context, d *draft) error {
 	if err := s.enforcePolicy(d); err != nil {
 		return err
 	}
+	d.m.Settings = s.digestSettings()
 	for _, pattern := range s.policy.Unmatched(namesIn(tables.verdicts)) {
 		s.log.Warn("a pattern matches no table", "pattern", pattern)
 	}
@@ -212,9 +225,6 @@ func (s *session) checkNewTables(ctx context.Context, m *manifest.Manifest, verd
 		if objects := listing[path]; len(objects) > 0 {
 			return errForeignFiles(s.store, path)
 		}
-	}
-	if s.version == objstore.Absent {
-		return objstore.ProbeConditionalWrites(ctx, s.store, manifest.ControlFolder+"probe")
 	}
 	return nil
 }

@@ -1,9 +1,11 @@
 package exporter
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -78,4 +80,15 @@ func withGrace(ctx context.Context) (context.Context, context.CancelFunc) {
 		stop()
 		cancel()
 	}
+}
+
+// atOnce runs independent requests side by side, since each costs a round trip, and returns the first one's error.
+func atOnce(requests ...func() error) error {
+	errs := make([]error, len(requests))
+	var all sync.WaitGroup
+	for i, request := range requests {
+		all.Go(func() { errs[i] = request() })
+	}
+	all.Wait()
+	return cmp.Or(errs...)
 }

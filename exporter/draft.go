@@ -1,6 +1,7 @@
 package exporter
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -106,7 +107,7 @@ func (s *session) commit(ctx context.Context, d *draft) (err error) {
 		}
 		return err
 	})
-	if err != nil {
+	if err := cmp.Or(err, s.metadata.flush()); err != nil {
 		return err
 	}
 	if s.version, err = d.m.Store(ctx, s.store, s.version); err != nil {

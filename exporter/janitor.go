@@ -156,10 +156,7 @@ func (j *janitor) discard(ctx context.Context, checkpoints []checkpoint, age tim
 			keys = append(keys, reply.Key)
 		}
 	}
-	if len(keys) == 0 {
-		return nil
-	}
-	return j.store.Delete(ctx, keys...)
+	return deleteAny(ctx, j.store, keys)
 }
 
 // sweep deletes the immutable files from before a commit's floor that neither it nor any root lists.

@@ -179,13 +179,16 @@ func (p *planner) checkRules(verdicts []verdict, m *manifest.Manifest, unwatched
 		}
 		note(append([]string{name}, entry.OtherNames...), names)
 	}
+	// One that has matched before is no typo: its column was dropped, which must not stop the export.
+	proved := func(table, column string) bool { return slices.Contains(m.Settings.Rules, ruleDigest(table, column)) }
+	unmatched = slices.DeleteFunc(unmatched, func(rule policies.ColumnRule) bool { return proved(rule.Table, rule.Column) })
 	if len(unmatched) > 0 {
 		return problem.Usage("tables.columns: the rule for %s in %s matches no column", unmatched[0].Column, unmatched[0].Table).
 			WithTry("correct or remove it; lakefeed discover lists the tables")
 	}
 	for _, table := range sortedKeys(p.settings.Tables.Types) {
 		for _, column := range sortedKeys(p.settings.Tables.Types[table]) {
-			if !slices.Contains(columnsOf[table], column) {
+			if !slices.Contains(columnsOf[table], column) && !proved(table, column) {
 				return problem.Usage("tables.types: %s has no column %s", table, column).WithTry("correct or remove the line")
 			}
 		}

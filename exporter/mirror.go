@@ -186,13 +186,12 @@ func (mr *mirror) mend(ctx context.Context, folder copyFolder, anew bool) error 
 	if guarded {
 		steps = append(steps, putGuard)
 	}
-	steps = append(steps, func(ctx context.Context) error { return mr.copyFiles(ctx, changes.copies) })
 	if !folder.marked && !changes.complete {
 		changes.deletes = append(changes.deletes, successKey)
 	}
-	if len(changes.deletes) > 0 {
-		steps = append(steps, func(ctx context.Context) error { return mr.store.Delete(ctx, changes.deletes...) })
-	}
+	steps = append(steps, func(ctx context.Context) error {
+		return atOnce(func() error { return mr.copyFiles(ctx, changes.copies) }, func() error { return deleteAny(ctx, mr.store, changes.deletes) })
+	})
 	if folder.marked {
 		mark := success{folder.content.Commit, folder.content.Position, folder.content.Time}
 		steps = append(steps, func(ctx context.Context) error { return writeControl(ctx, mr.store, successKey, mark) })

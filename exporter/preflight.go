@@ -69,7 +69,7 @@ func (e *Exporter) checkSource(ctx context.Context, m *manifest.Manifest) (check
 	}
 	checks = in.source.Preflight(ctx, wanted)
 	_, namesErr := checkNames(in.m, in.verdicts, in.server.DefaultSchema, e.config.Changes.Enabled)
-	summary := fmt.Sprintf("%d of %d tables are included", len(wanted), len(in.verdicts))
+	summary := fmt.Sprintf("the policy includes %d of %d tables", len(wanted), len(in.verdicts))
 	checks = append(checks, problem.CheckOf("tables and rules", summary, cmp.Or(in.checkRules(in.verdicts, in.m, false), namesErr)))
 	if in.m.Phase == manifest.Streaming {
 		checks = append(checks, problem.CheckOf("continuity", "the log goes on from "+string(m.Source.Position),

@@ -47,26 +47,24 @@ type projected struct {
 	floor int64
 }
 
-func (s *session) newProjector(ctx context.Context) (*projector, error) {
+func (s *session) newProjector(last manifest.Projection) *projector {
 	p := &projector{writer: s.writer, wake: newSignal(), done: s.wake.raise, recheck: map[string]bool{}, changed: make(chan struct{}), reopen: true, mirrored: s.m}
 	p.mirror = &mirror{store: s.store, settings: s.config.Storage, lease: s.lease, lists: newListCache(s.store), damaged: s.postDamage}
-	last, _, err := readControl[manifest.Projection](ctx, s.store, manifest.ProjectionKey)
 	p.asOf = last.ConsistentAsOf
 	s.tracker.SetProjection(last)
-	return p, err
+	return p
 }
 
 // rememberCatalog makes the configured catalog the lake's, which every later writer keeps current.
-func (e *Exporter) rememberCatalog(ctx context.Context, store objstore.Store) (c manifest.Catalog, changed bool, err error) {
-	known, _, err := readControl[manifest.Catalog](ctx, store, manifest.CatalogKey)
+func (e *Exporter) rememberCatalog(ctx context.Context, store objstore.Store, known manifest.Catalog) (changed bool, err error) {
 	wanted := e.config.Catalog
-	if err != nil || wanted.Database == "" || wanted == known {
-		return known, false, err
+	if wanted.Database == "" || wanted == known {
+		return false, nil
 	}
 	if known.Database != "" && known.Database != wanted.Database {
 		e.log.Warn("the lake moves to another Glue database; its tables in the old one are no longer kept current", "old", known.Database, "new", wanted.Database)
 	}
-	return wanted, true, writeControl(ctx, store, manifest.CatalogKey, wanted)
+	return true, writeControl(ctx, store, manifest.CatalogKey, wanted)
 }
 
 func (p *projector) ask(change func()) {

@@ -36,7 +36,9 @@ func (s *session) noteRenames(d *draft, got *received) {
 			a.inherit(d.m, rename.Table, cmp.Or(old.Source, &manifest.SourceTable{}))
 		}
 		entry := d.edit(rename.To)
-		entry.Status = cmp.Or(entry.Status, manifest.Dropped)
+		if entry.Status == "" {
+			entry.Status, entry.Reason = manifest.Dropped, "the source no longer has it"
+		}
 		entry.OtherNames = without(slices.Concat(entry.OtherNames, a.otherNames), rename.To)
 		for column, names := range a.renamedColumns {
 			entry.RenamedColumns = withNames(entry.RenamedColumns, column, names...)
@@ -268,8 +270,12 @@ func (r *reconciler) followDrift(ctx context.Context, v verdict, f *followedTabl
 	default:
 		r.refresh(v, f)
 	}
-	if !f.leaving && f.load == nil && r.config.Changes.Enabled != (r.d.m.Tables[name].Feed != nil) {
-		r.switchFeed(f, v)
+	switch entry := r.d.m.Tables[name]; {
+	case f.leaving || f.load != nil:
+	case r.config.Changes.Enabled && entry.Feed == nil:
+		r.reshape(f, f.plan.found, v, "its change feed begins", "")
+	case entry.Parts != "" && entry.Compression != r.config.Storage.Compression:
+		r.reshape(f, f.plan.found, v, "storage.compression changed", "")
 	}
 	return nil
 }
@@ -289,15 +295,6 @@ func (r *reconciler) refresh(v verdict, f *followedTable) {
 	}
 	if !sameJSON(r.d.m.Schemas[name], v.plan.schema) {
 		r.d.m.Schemas[name], r.d.changed = v.plan.schema, true
-	}
-}
-
-// switchFeed starts a feed from a new base, or drops one that is no longer wanted.
-func (r *reconciler) switchFeed(f *followedTable, v verdict) {
-	if r.config.Changes.Enabled {
-		r.reshape(f, f.plan.found, v, "its change feed begins", "")
-	} else {
-		r.d.edit(f.plan.name).Feed = nil
 	}
 }
 

@@ -19,11 +19,13 @@ func (e *Exporter) Register(ctx context.Context) (result catalog.SyncResult, err
 	if err != nil {
 		return result, err
 	}
+	known, _, err := readControl[manifest.Catalog](ctx, store, manifest.CatalogKey)
+	if err != nil {
+		return result, err
+	}
 	wanted := e.config.Catalog
 	if wanted.Database == "" {
-		if wanted, _, err = readControl[manifest.Catalog](ctx, store, manifest.CatalogKey); err != nil {
-			return result, err
-		}
+		wanted = known
 	}
 	if wanted.Database == "" {
 		return result, problem.Usage("no catalog is configured").WithTry("add a catalog section with a database, or pass --glue DATABASE")
@@ -37,7 +39,7 @@ func (e *Exporter) Register(ctx context.Context) (result catalog.SyncResult, err
 	if err != nil && result == (catalog.SyncResult{}) {
 		return result, err
 	}
-	_, changed, rememberErr := e.rememberCatalog(ctx, store)
+	changed, rememberErr := e.rememberCatalog(ctx, store, known)
 	if changed && rememberErr == nil {
 		_, rememberErr = leaveRequest(ctx, store, request{Kind: auditRequest})
 	}

@@ -1,7 +1,6 @@
 package exporter
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,7 +10,6 @@ import (
 	"github.com/lakefeed/lakefeed/internal/monitor"
 	"github.com/lakefeed/lakefeed/internal/objstore"
 	"github.com/lakefeed/lakefeed/internal/problem"
-	"github.com/lakefeed/lakefeed/internal/source"
 	"github.com/lakefeed/lakefeed/manifest"
 )
 
@@ -95,17 +93,21 @@ func (w *writer) run(ctx context.Context) (*manifest.Manifest, error) {
 		if errors.Is(err, errAnswered) {
 			return nil
 		}
-		if !errors.Is(err, source.ErrContinuity) {
-			return err
-		}
-		// The log goes on from the lake's last commit, which may be a rival's that this session has not seen.
-		_, version, readErr := w.store.Get(ctx, manifest.Key)
-		if readErr == nil && version != s.version {
+		if problem.Is(err) && !errors.Is(err, errTornDown) && s.overtaken(ctx) {
 			return manifest.ErrFenced
 		}
-		return cmp.Or(readErr, err)
+		return err
 	})
 	return w.latest, err
+}
+
+// overtaken reports whether a rival has committed. What the session then takes for a break in the log or for foreign
+// files is the rival's work.
+func (s *session) overtaken(ctx context.Context) bool {
+	ctx, cancel := context.WithTimeout(ctx, sourcePatience)
+	defer cancel()
+	_, version, err := s.store.Get(ctx, manifest.Key)
+	return err == nil && s.m != nil && version != s.version
 }
 
 // whileLeased runs work with the lease, and again after failures that may pass.

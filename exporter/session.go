@@ -27,6 +27,7 @@ type session struct {
 
 	stage, background *staging.Stage
 	iceberg           *catalog.Iceberg
+	metadata          *deferredPuts
 	// opened has the committed state of the tables that have been worked on.
 	opened map[string]*staging.Table
 	// followed has the tables that are active or loading.
@@ -155,32 +156,32 @@ func (s *session) open(ctx context.Context) (err error) {
 	s.wake, s.opened, s.followed = newSignal(), map[string]*staging.Table{}, map[string]*followedTable{}
 	s.planner, s.loads, s.census.settled = &planner{settings: s.config}, newLoadState(), map[string]*source.Table{}
 	s.acknowledged.Store(new(manifest.Position))
-	s.m, s.version, err = s.loadOwnManifest(ctx, s.store)
-	switch {
-	case errors.Is(err, manifest.ErrNoLake) && s.goal != untilAnswered:
-		s.m, err = manifest.New(s.lakeID()), nil
-	case err == nil:
-		err = s.refusal(s.m)
-		s.latest = s.m
-	}
-	if err != nil {
-		return err
-	}
-	if err := s.openStage(); err != nil {
-		return err
-	}
+	s.metadata = newDeferredPuts(ctx, s.store)
 	requested := map[string]bool{}
-	if s.tasks, err = s.readRequests(ctx, requested); err != nil {
+	var projection manifest.Projection
+	var registered manifest.Catalog
+	err = atOnce(
+		func() error { return s.loadManifest(ctx) },
+		func() (err error) { s.tasks, err = s.readRequests(ctx, requested); return err },
+		func() (err error) {
+			projection, _, err = readControl[manifest.Projection](ctx, s.store, manifest.ProjectionKey)
+			return err
+		},
+		func() (err error) {
+			registered, _, err = readControl[manifest.Catalog](ctx, s.store, manifest.CatalogKey)
+			return err
+		},
+		s.openStage,
+	)
+	if err != nil {
 		return err
 	}
 	if err := s.yieldToTeardown(ctx); err != nil {
 		return err
 	}
-	if s.projector, err = s.newProjector(ctx); err != nil {
-		return err
-	}
+	s.projector = s.newProjector(projection)
 	s.janitor = s.newJanitor()
-	if err := s.begin(ctx); err != nil {
+	if err := s.begin(ctx, registered); err != nil {
 		return err
 	}
 	// verify reports what is wrong with the lake, so it does not mend it first.
@@ -201,13 +202,26 @@ func (s *session) open(ctx context.Context) (err error) {
 	return nil
 }
 
+func (s *session) loadManifest(ctx context.Context) (err error) {
+	s.m, s.version, err = s.loadOwnManifest(ctx, s.store)
+	if errors.Is(err, manifest.ErrNoLake) && s.goal != untilAnswered {
+		s.m = manifest.New(s.lakeID())
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	defer func() { s.latest = s.m }()
+	return s.refusal(s.m)
+}
+
 func (s *session) openStage() (err error) {
 	if err := s.state.clearScratch(); err != nil {
 		return err
 	}
 	state := s.config.State
 	options := staging.Options{
-		Store: s.store, Dir: s.state.scratch(), Memory: s.scaled(state.Memory), Workers: staging.WorkersFor(state.Memory, runtime.GOMAXPROCS(0)),
+		Store: s.store, Lists: s.metadata, Dir: s.state.scratch(), Memory: s.scaled(state.Memory), Workers: staging.WorkersFor(state.Memory, runtime.GOMAXPROCS(0)),
 		Compression: s.config.Storage.Compression, PartBytes: s.scaled(staging.DefaultPartBytes), GroupBytes: s.scaled(staging.DefaultGroupBytes),
 	}
 	if s.storeIsRemote() {
@@ -216,7 +230,7 @@ func (s *session) openStage() (err error) {
 	if s.stage, err = staging.New(options); err != nil {
 		return err
 	}
-	s.background, s.iceberg = s.stage.Background(), catalog.NewIceberg(s.store)
+	s.background, s.iceberg = s.stage.Background(), catalog.NewIceberg(s.metadata)
 	return nil
 }
 
@@ -224,6 +238,7 @@ func (s *session) close(cancel context.CancelFunc) {
 	s.stopStream()
 	cancel()
 	s.helpers.Wait()
+	_ = s.metadata.flush() // what no commit has waited for is garbage
 	for name := range s.followed {
 		s.unfollow(name)
 	}

@@ -75,7 +75,7 @@ func (s *session) yieldToTeardown(ctx context.Context) error {
 
 // beginTasks starts on the tasks that are new.
 func (s *session) beginTasks(ctx context.Context, d *draft) (err error) {
-	if s.goal == untilStopped && d.m.Phase == manifest.Streaming && time.Since(d.m.CompactedAt) >= compactEvery &&
+	if (s.goal == untilStopped || s.goal == untilCaughtUp) && d.m.Phase == manifest.Streaming && time.Since(d.m.CompactedAt) >= compactEvery &&
 		!slices.ContainsFunc(s.tasks, func(t *task) bool { return t.Kind == compactRequest }) {
 		s.tasks = append(s.tasks, &task{request: request{Kind: compactRequest}})
 	}

@@ -15,6 +15,10 @@ func (s *session) enforcePolicy(d *draft) error {
 	var findings []string
 	for _, name := range d.m.TableNames() {
 		finding := s.forbiddenContent(d.m, name)
+		if finding == "" && d.m.Tables[name].Feed != nil && !s.config.Changes.Enabled {
+			findings = append(findings, "  "+name+": its change feed is switched off")
+			d.edit(name).Feed, d.m.Erasing = nil, true
+		}
 		if finding == "" {
 			continue
 		}
@@ -26,21 +30,41 @@ func (s *session) enforcePolicy(d *draft) error {
 	}
 	if len(findings) > 0 && !s.PurgeExcluded {
 		return problem.New("the lake holds data that the policy no longer allows:\n%s", strings.Join(findings, "\n")).
-			WithTry("lakefeed start --purge-excluded removes these tables' files, history and feeds, and loads again what is still allowed; or restore the policy")
+			WithTry("lakefeed %s --purge-excluded removes it from every file, history and feed, and loads again what is still allowed; or restore the configuration", s.purgeCommand())
 	}
 	if len(findings) > 0 {
 		if err := s.state.clearLoads(); err != nil {
 			return err
 		}
 	}
-	d.m.HashKeyCheck = s.policy.HashKeyCheck()
 	return nil
+}
+
+// purgeCommand is a command that can purge the lake in its present phase.
+func (s *session) purgeCommand() string {
+	if s.goal == untilAnswered {
+		return "start"
+	}
+	return s.command
+}
+
+// retire adds the columns that the next schema lacks to the retired ones, with what rules look at.
+func retire(retired []manifest.Column, old, next *manifest.Schema) []manifest.Column {
+	retired = slices.Clone(retired)
+	for _, column := range old.Columns {
+		gone := manifest.Column{Name: column.Name, Type: column.Type, Hashed: column.Hashed, FormerNames: column.FormerNames}
+		if !slices.ContainsFunc(next.Columns, func(c manifest.Column) bool { return c.ID == column.ID }) &&
+			!slices.ContainsFunc(retired, func(c manifest.Column) bool { return sameJSON(c, gone) }) {
+			retired = append(retired, gone)
+		}
+	}
+	return retired
 }
 
 // forbiddenContent says what a table's files hold against the policy, or returns "".
 func (s *session) forbiddenContent(m *manifest.Manifest, name string) string {
 	entry := m.Tables[name]
-	schemas := []*manifest.Schema{m.Schemas[name]}
+	schemas := []*manifest.Schema{m.Schemas[name], {Columns: entry.RetiredColumns}}
 	if entry.Staged != nil {
 		schemas = append(schemas, entry.Staged.Schema)
 	}
@@ -68,7 +92,7 @@ func (s *session) forbiddenContent(m *manifest.Manifest, name string) string {
 				findings = append(findings, "column "+column.Name+" is now excluded")
 			case treatment == policies.Hash && !column.Hashed:
 				findings = append(findings, "column "+column.Name+" is now hashed")
-			case treatment == policies.Hash && m.HashKeyCheck != s.policy.HashKeyCheck():
+			case treatment == policies.Hash && m.Settings.HashKeyCheck != s.policy.HashKeyCheck():
 				findings = append(findings, "column "+column.Name+" was hashed with another key")
 			}
 		}

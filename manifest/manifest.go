@@ -44,14 +44,25 @@ type Manifest struct {
 	// Erasing is set from a purge or an expiry until all files that this manifest does not list are deleted.
 	Erasing bool `json:"erasing,omitempty"`
 	// ChangesOnly marks a lake that holds feeds and no current state.
-	ChangesOnly bool `json:"changes_only,omitempty"`
-	// HashKeyCheck tells one hash key from another without giving it away.
-	HashKeyCheck string `json:"hash_key_check,omitempty"`
+	ChangesOnly bool     `json:"changes_only,omitempty"`
+	Settings    Settings `json:"settings,omitzero"`
 
 	Source  Source             `json:"source"`
 	Tables  map[string]*Table  `json:"tables"`
 	Schemas map[string]*Schema `json:"schemas"`
 	Roles   map[string]Role    `json:"roles,omitempty"`
+}
+
+// Settings is what the lake remembers of the configuration that it was last started with.
+type Settings struct {
+	// Digest changes with any setting that decides what is published.
+	Digest string `json:"digest"`
+	// Default is set if those are all as they are without a file.
+	Default bool `json:"default,omitempty"`
+	// HashKeyCheck tells one hash key from another without giving it away.
+	HashKeyCheck string `json:"hash_key_check,omitempty"`
+	// Rules has a digest of each column rule and type, all of which have matched a column.
+	Rules []string `json:"rules,omitempty"`
 }
 
 // Position is a point between two transactions in a source's log, in the source's own notation.
@@ -117,6 +128,8 @@ type Table struct {
 	OtherNames []string `json:"other_names,omitempty"`
 	// RenamedColumns has former names by present name, for renames that the schema does not show yet.
 	RenamedColumns map[string][]string `json:"renamed_columns,omitempty"`
+	// RetiredColumns are gone from the schema, but older files and the feed may hold them. A purge clears the list.
+	RetiredColumns []Column `json:"retired_columns,omitempty"`
 	// ExactUntil is the source's time up to which the data is complete, for a table that has stopped being active.
 	ExactUntil time.Time `json:"exact_until,omitzero"`
 	// Damaged is set from when a file is found to be missing or corrupt until the table has been loaded again.
@@ -130,6 +143,8 @@ type Table struct {
 	// Parts and Overlay are keys of file lists, which together hold the rows.
 	Parts   string `json:"parts,omitempty"`
 	Overlay string `json:"overlay,omitempty"`
+	// Compression is that of the files.
+	Compression string `json:"compression,omitempty"`
 	// RawBytes is the size of the rows in both lists before encoding.
 	RawBytes int64 `json:"raw_bytes,omitempty"`
 	Base     Copy  `json:"base,omitzero"`

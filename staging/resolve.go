@@ -181,6 +181,9 @@ func (r *resolver) count(e edit) {
 }
 
 func (r *resolver) patch(e edit) (err error) {
+	if !r.exists && e.maybeApplied {
+		return nil // the row was read after a later change had removed it
+	}
 	if !r.exists {
 		return errRowMissing
 	}

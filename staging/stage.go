@@ -55,6 +55,8 @@ const (
 // Options configure a Stage. Of them, only Compression, PartBytes and GroupBytes show in the files.
 type Options struct {
 	Store objstore.Store
+	// Lists, if set, takes the writes of file lists in place of Store.
+	Lists objstore.Store
 	// Dir is an existing folder for spills and cached files.
 	Dir string
 	// Memory bounds the rows held in memory, and Cache the copies of the store's files. A local store needs none.

@@ -1,6 +1,7 @@
 package staging
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"iter"
@@ -64,7 +65,7 @@ func (s *Stage) SaveList(ctx context.Context, list *manifest.FileList, path stri
 			}
 		}
 	}
-	return list.Save(ctx, s.Store, path, stamp)
+	return list.Save(ctx, cmp.Or(s.Lists, s.Store), path, stamp)
 }
 
 // Schema is the shape of the table's files.

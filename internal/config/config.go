@@ -20,6 +20,8 @@ type Config struct {
 	Catalog manifest.Catalog
 	Changes Changes
 	Monitor Monitor
+	// FromFlags is set if no file was read.
+	FromFlags bool
 }
 
 // SourceKind is the kind of database.

@@ -155,7 +155,11 @@ func FromFlags(flags Flags, required Sections) (*Config, error) {
 	if flags.Glue != "" {
 		root.set("catalog", textMapping("database", flags.Glue))
 	}
-	return read(root, required)
+	c, err := read(root, required)
+	if err == nil {
+		c.FromFlags = true
+	}
+	return c, err
 }
 
 // flagOfSection names the flag in errors about a file that flags stand for.

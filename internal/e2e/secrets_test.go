@@ -130,6 +130,21 @@ func TestASecretIsNowhereAfterStreamingRenamesAndAReload(t *testing.T) {
 	})
 }
 
+func TestAPurgeReachesAColumnThatTheSourceHasDropped(t *testing.T) {
+	t.Parallel()
+	src := newPostgres(t)
+	src.run("CREATE TABLE a (id int PRIMARY KEY, ssn text); CREATE TABLE b (LIKE a INCLUDING ALL);")
+	l := newLake(src).configure("changes: {enabled: true}")
+	l.run("init")
+	src.runf("INSERT INTO a VALUES (1, '%s');", secret)
+	l.sync()
+	src.run("ALTER TABLE a DROP COLUMN ssn;")
+	l.sync()
+	l.configure(`tables: {columns: {"*": {ssn: exclude}}}`).run("start", "--once", "--purge-excluded")
+	require.Empty(t, l.filesHolding(secret))
+	l.run("start", "--once")
+}
+
 func TestATighterPolicyIsRefusedUntilItMayPurge(t *testing.T) {
 	forBothKinds(t, func(t *testing.T, src *source) {
 		plantSecrets(src)
@@ -155,4 +170,39 @@ func TestATighterPolicyIsRefusedUntilItMayPurge(t *testing.T) {
 		l.run("start", "--once", "--purge-excluded")
 		l.requireExact()
 	})
+}
+
+func TestAnotherConfigurationCannotPublishMoreByAccident(t *testing.T) {
+	t.Parallel()
+	src := newPostgres(t)
+	plantSecrets(src)
+	l := hideSecrets(newLake(src)).configure("changes: {enabled: true}")
+	l.run("init")
+	for _, command := range []string{"verify", "compact", "start --once"} {
+		l.exits(2, command+" --to lake --source "+src.url, "--config")
+	}
+	l.configure("changes: {enabled: false}")
+	l.exits(2, "resync --all", "start --once")
+	l.exits(1, "start --once", "feed", "--purge-excluded")
+	require.NotNil(t, l.entry("people").Feed)
+	require.Empty(t, l.filesHolding(secret))
+}
+
+func TestARuleOutlivesItsColumn(t *testing.T) {
+	t.Parallel()
+	src := newPostgres(t)
+	plantSecrets(src)
+	l := hideSecrets(newLake(src))
+	l.run("init")
+	src.run("ALTER TABLE people DROP notes;")
+	l.sync()
+	l.sync()
+}
+
+func TestAnotherCompressionGivesTheFilesOfASnapshot(t *testing.T) {
+	t.Parallel()
+	l := newLake(newPostgres(t).createShop())
+	l.run("init")
+	l.configure("storage: {compression: snappy}").sync()
+	l.requireFilesOfFreshSnapshot()
 }

@@ -12,6 +12,8 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"sync"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/aws/retry"
@@ -47,6 +49,8 @@ type S3 struct {
 	compatible bool
 	encryption types.ServerSideEncryption
 	kmsKeyID   *string
+	// swappedAt has the time of the last Swap of each key that this store has not deleted since.
+	swappedAt sync.Map
 }
 
 // NewS3 makes no request: a missing bucket or permission shows at the first use.
@@ -182,7 +186,11 @@ func (s *S3) Swap(ctx context.Context, key string, data []byte, expected Version
 	if err := CheckKeys(key); err != nil {
 		return Absent, err
 	}
+	began := time.Now()
 	etag, err := s.uploadIf(ctx, key, data, expected)
+	if err == nil {
+		s.swappedAt.Store(key, began)
+	}
 	if status := awsconfig.Status(err); status != http.StatusPreconditionFailed && status != http.StatusNotFound {
 		return Version(etag), s.explain(writing, key, err)
 	}
@@ -198,7 +206,9 @@ func (s *S3) uploadIf(ctx context.Context, key string, data []byte, expected Ver
 	if expected == Absent {
 		return s.upload(ctx, key, &s3.PutObjectInput{Body: bytes.NewReader(data), IfNoneMatch: aws.String("*")})
 	}
-	if s.compatible {
+	// Whoever deletes a lake first waits for its lease, so a key that was swapped moments ago is still there.
+	const moments = 10 * time.Second
+	if at, ok := s.swappedAt.Load(key); s.compatible && (!ok || time.Since(at.(time.Time)) > moments) {
 		// MinIO lets If-Match pass on a missing key, so a paused writer could bring a purged lake back.
 		if _, err := s.client.HeadObject(ctx, &s3.HeadObjectInput{Bucket: &s.bucket, Key: s.name(key)}); awsconfig.Status(err) == http.StatusNotFound {
 			return "", err
@@ -250,6 +260,9 @@ func (s *S3) List(ctx context.Context, folder string) ([]Object, error) {
 func (s *S3) Delete(ctx context.Context, keys ...string) error {
 	if err := CheckKeys(keys...); err != nil {
 		return err
+	}
+	for _, key := range keys {
+		s.swappedAt.Delete(key)
 	}
 	for batch := range slices.Chunk(keys, maxDeleteKeys) {
 		if err := s.deleteBatch(ctx, batch); err != nil {

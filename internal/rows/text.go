@@ -12,8 +12,7 @@ import (
 
 const secondsPerDay = 24 * 60 * 60
 
-// AppendText appends a cell as text, in one spelling for all sources. Hashed columns are digests of this text, so
-// it never changes.
+// AppendText appends a cell as text. Hashed columns are digests of this text, so it never changes.
 func AppendText(dst []byte, t manifest.Type, cell Cell) []byte {
 	value := cell.Value
 	switch {

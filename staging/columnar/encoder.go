@@ -16,6 +16,8 @@ import (
 const (
 	strideRows  = 2048
 	strideBytes = 1 << 20
+	// strideKeyBytes bounds what is decoded to find one key.
+	strideKeyBytes = 32 << 10
 	pageBytes   = 256 << 10
 	pageValues  = 64 << 10
 
@@ -57,7 +59,7 @@ type Encoder struct {
 	writer  *pageWriter
 	group   Group
 	// The size of the open stride.
-	strideRows, strideBytes int
+	strideRows, strideBytes, strideKeyBytes int
 }
 
 // NewEncoder returns an encoder with an empty group.
@@ -98,6 +100,7 @@ func (e *Encoder) Add(key []byte, row rows.Row) {
 	e.group.RawBytes += int64(len(row))
 	e.strideRows++
 	e.strideBytes += len(row)
+	e.strideKeyBytes += len(key)
 
 	const header4, header8 = 4 + byte(rows.Present), 8 + byte(rows.Present)
 	for i := range e.columns {
@@ -120,7 +123,7 @@ func (e *Encoder) Add(key []byte, row rows.Row) {
 			c.addCell(cell)
 		}
 	}
-	if e.strideRows == strideRows || e.strideBytes >= strideBytes {
+	if e.strideRows == strideRows || e.strideBytes >= strideBytes || e.strideKeyBytes >= strideKeyBytes {
 		e.endStride(false)
 	}
 }
@@ -131,7 +134,7 @@ func (e *Encoder) endStride(last bool) {
 			c.flushPage(e.writer, e.group.Rows)
 		}
 	}
-	e.strideRows, e.strideBytes = 0, 0
+	e.strideRows, e.strideBytes, e.strideKeyBytes = 0, 0, 0
 }
 
 // Finish returns the open group, which has rows, and starts another.
