@@ -10,7 +10,8 @@
 //
 // The seed fixes the configuration, the database's transactions, the operator's commands, and the delay and fault of
 // the nth request of each kind that a process makes for a key. It does not fix Go's order of map iteration, or of
-// goroutines that wake at one instant, so a replay may part from the first run: repeat it with -count.
+// goroutines that wake at one instant, so about half of all replays part from the first run at some point: repeat
+// one with -count until it fails again.
 //
 // A killed process reaches neither the store, the catalog nor the database again, but its goroutines unwind and may
 // still touch its state folder. A paused one has all its requests held up while its timers run on.

@@ -170,7 +170,7 @@ func (w *world) write(ctx context.Context, load *workload) {
 			for _, e := range w.db.history[w.db.end()].events {
 				events = append(events, fmt.Sprint(e.table.name, " ", e.op, e.old, e.new))
 			}
-			w.note("transaction %d: %s", w.db.end(), strings.Join(events, "; "))
+			w.note("transaction %d: %s", w.db.end(), strings.ReplaceAll(strings.Join(events, "; "), "xxx", ""))
 		})
 	}
 }
