@@ -16,6 +16,8 @@ import (
 // maxReplays bounds how often in a row the changes are received again for a new shape, so that commits go on.
 const maxReplays = 3
 
+const reasonGone = "the source no longer has it"
+
 // noteRenames records the renames that the log tells of, and has every table judged again.
 func (s *session) noteRenames(d *draft, got *received) {
 	for name := range got.reshaped {
@@ -24,10 +26,14 @@ func (s *session) noteRenames(d *draft, got *received) {
 	for _, rename := range got.renames {
 		clear(s.census.settled)
 		old := d.m.Tables[rename.Table]
-		if rename.Column != "" && old != nil {
-			d.edit(rename.Table).RenamedColumns = withNames(old.RenamedColumns, rename.To, spellingsOf(rename.Column, old)...)
+		if rename.Column != "" {
+			if old != nil || s.exportsSchemaOf(rename.Table) {
+				entry := d.remember(rename.Table)
+				entry.RenamedColumns = withNames(entry.RenamedColumns, rename.To, spellingsOf(rename.Column, entry)...)
+			}
+			continue
 		}
-		if rename.Column != "" || old == nil && !s.concernsLake(d.m, rename) {
+		if old == nil && !s.concernsLake(d.m, rename) {
 			continue
 		}
 		a := ancestry{otherNames: []string{rename.Table}}
@@ -35,10 +41,7 @@ func (s *session) noteRenames(d *draft, got *received) {
 			a.renamedColumns = old.RenamedColumns
 			a.inherit(d.m, rename.Table, cmp.Or(old.Source, &manifest.SourceTable{}))
 		}
-		entry := d.edit(rename.To)
-		if entry.Status == "" {
-			entry.Status, entry.Reason = manifest.Dropped, "the source no longer has it"
-		}
+		entry := d.remember(rename.To)
 		entry.OtherNames = without(slices.Concat(entry.OtherNames, a.otherNames), rename.To)
 		for column, names := range a.renamedColumns {
 			entry.RenamedColumns = withNames(entry.RenamedColumns, column, names...)
@@ -46,9 +49,18 @@ func (s *session) noteRenames(d *draft, got *received) {
 	}
 }
 
+// remember is edit for a name in the log, which no table may have any more.
+func (d *draft) remember(name string) *manifest.Table {
+	entry := d.edit(name)
+	if entry.Status == "" {
+		entry.Status, entry.Reason = manifest.Dropped, reasonGone
+	}
+	return entry
+}
+
 // spellingsOf returns the known names of a column that a statement may have spelled in another case.
 func spellingsOf(column string, entry *manifest.Table) []string {
-	names := []string{column}
+	names := []string{column, strings.ToLower(column)}
 	for _, known := range cmp.Or(entry.Source, &manifest.SourceTable{}).Columns {
 		if strings.EqualFold(known.Name, column) {
 			names = append(names, known.Name)
@@ -64,14 +76,18 @@ func spellingsOf(column string, entry *manifest.Table) []string {
 
 // concernsLake is false for the rename of a table that stays outside the exported schemas, and that no rule covers.
 func (s *session) concernsLake(m *manifest.Manifest, rename source.Rename) bool {
+	return s.exportsSchemaOf(rename.To) || m.Tables[rename.To] != nil ||
+		s.policy.Decide(rename.Table).Explicit || len(s.policy.ColumnRules(rename.Table)) > 0
+}
+
+func (s *session) exportsSchemaOf(table string) bool {
 	schemas := s.config.Source.Schemas
 	if len(schemas) == 0 {
 		schemas = []string{s.census.server.DefaultSchema}
 	}
-	exported := slices.ContainsFunc(schemas, func(schema string) bool {
-		return strings.HasPrefix(strings.ToLower(rename.To), strings.ToLower(schema)+".")
+	return slices.ContainsFunc(schemas, func(schema string) bool {
+		return strings.HasPrefix(strings.ToLower(table), strings.ToLower(schema)+".")
 	})
-	return exported || m.Tables[rename.To] != nil || s.policy.Decide(rename.Table).Explicit || len(s.policy.ColumnRules(rename.Table)) > 0
 }
 
 // reconcile brings the lake's tables in line with the source's. If a table's columns have changed since the last
@@ -346,7 +362,7 @@ func (r *reconciler) noteDropped(tables *survey) {
 		if entry.Status == manifest.Dropped {
 			continue
 		}
-		reason := "the source no longer has it"
+		reason := reasonGone
 		if to := renamedTo[name]; to != "" {
 			reason = "renamed to " + to
 			// Its data is the same table's, so the policy for the new name covers it.

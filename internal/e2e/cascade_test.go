@@ -125,6 +125,24 @@ func TestRandomCascadesCostNoReloadAndReachTheFeed(t *testing.T) {
 	}
 }
 
+func TestRandomCascadesStayExactUnderARunningWriter(t *testing.T) {
+	t.Parallel()
+	src, random := newMySQL(t), newRandom(t)
+	createFamily(src)
+	l := newLake(src)
+	l.run("init")
+	writer := l.start()
+	for _, table := range []string{"b", "tree", "c"} {
+		resync := l.spawn("resync", src.table(table))
+		for range 10 {
+			src.run(randomFamilyChanges(random, 150))
+		}
+		resync.requireExit(0)
+		l.awaitExact()
+	}
+	writer.stop()
+}
+
 func TestRandomCascadesStayExactThroughReloads(t *testing.T) {
 	t.Parallel()
 	src, random := newMySQL(t), newRandom(t)

@@ -16,6 +16,8 @@ var renames = map[string]string{
 	"a swap of tables":           "RENAME TABLE vault TO spare, logins TO vault, spare TO logins; INSERT INTO logins VALUES (7, 'SECRET');",
 	"by way of another database": "CREATE DATABASE DB_away; RENAME TABLE vault TO DB_away.a; RENAME TABLE DB_away.a TO DB_away.b; RENAME TABLE DB_away.b TO safe;",
 	"a column of a new table":    "CREATE TABLE fresh (id int PRIMARY KEY, email text); INSERT INTO fresh VALUES (1, 'SECRET'); ALTER TABLE fresh RENAME COLUMN email TO mail;",
+	"a column, by an online tool": `CREATE TABLE _people_gho LIKE people; ALTER TABLE _people_gho RENAME COLUMN NOTES TO remarks;
+		INSERT INTO _people_gho SELECT * FROM people; RENAME TABLE people TO _people_del, _people_gho TO people; DROP TABLE _people_del;`,
 	"an online tool's copy": `CREATE TABLE _people_gho LIKE people; INSERT INTO _people_gho SELECT * FROM people;
 		CREATE TABLE _vault_new LIKE vault; INSERT INTO _vault_new SELECT * FROM vault;`,
 }

@@ -204,5 +204,7 @@ func TestAnotherCompressionGivesTheFilesOfASnapshot(t *testing.T) {
 	l := newLake(newPostgres(t).createShop())
 	l.run("init")
 	l.configure("storage: {compression: snappy}").sync()
-	l.requireFilesOfFreshSnapshot()
+	fresh := newLake(l.src).configure("storage: {compression: snappy}")
+	fresh.run("snapshot")
+	require.Equal(t, fresh.currentFiles(), l.currentFiles())
 }
