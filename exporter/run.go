@@ -106,8 +106,8 @@ func (w *writer) run(ctx context.Context) (*manifest.Manifest, error) {
 func (s *session) overtaken(ctx context.Context) bool {
 	ctx, cancel := context.WithTimeout(ctx, sourcePatience)
 	defer cancel()
-	_, version, err := s.store.Get(ctx, manifest.Key)
-	return err == nil && s.m != nil && version != s.version
+	stored, _, err := manifest.Load(ctx, s.store)
+	return err == nil && s.m != nil && stored.Commit > s.m.Commit
 }
 
 // whileLeased runs work with the lease, and again after failures that may pass.
