@@ -1,8 +1,9 @@
 package staging
 
 import (
+	"bytes"
 	"context"
-	"fmt"
+	"io"
 	"os"
 
 	"github.com/lakefeed/lakefeed/manifest"
@@ -29,19 +30,22 @@ func (t *Table) dataTarget(stamp manifest.Stamp, listed []manifest.File) fileTar
 	return target
 }
 
-// writeFile makes a local file, since its name depends on its content, then uploads it and leaves it to the cache.
+// writeFile makes a file locally, since its name depends on its content, then uploads it and leaves it to the cache.
 func (s *Stage) writeFile(ctx context.Context, target fileTarget, fill func(*columnar.Writer) error) (file manifest.File, err error) {
-	local, err := os.CreateTemp(s.Dir, "part-")
-	if err != nil {
-		return file, fmt.Errorf("write a Parquet file: %w", err)
+	local := &localFile{dir: s.Dir}
+	if s.Cache == 0 {
+		local.room = smallFileBytes
 	}
 	uploaded := false
 	defer func() {
-		_ = local.Close() // the upload has read back what matters
+		if local.file == nil {
+			return
+		}
+		_ = local.file.Close() // the upload has read back what matters
 		if uploaded {
-			s.cache.Adopt(file.Key, local.Name(), file.Size)
+			s.cache.Adopt(file.Key, local.file.Name(), file.Size)
 		} else {
-			_ = os.Remove(local.Name())
+			_ = os.Remove(local.file.Name())
 		}
 	}()
 
@@ -59,7 +63,41 @@ func (s *Stage) writeFile(ctx context.Context, target fileTarget, fill func(*col
 		return *known, nil
 	}
 	file.Key = target.stamp.Key(target.folder, file.Hash, target.suffix)
-	file.Tag, err = s.Store.Put(ctx, file.Key, local)
+	file.Tag, err = s.Store.Put(ctx, file.Key, local.content())
 	uploaded = err == nil
 	return file, err
+}
+
+// smallFileBytes is a file that is not worth putting on disk, unless the cache is to keep it.
+const smallFileBytes = 1 << 20
+
+// localFile stays in memory for as long as it fits its room.
+type localFile struct {
+	dir  string
+	room int
+	head []byte
+	file *os.File
+}
+
+func (l *localFile) Write(data []byte) (n int, err error) {
+	if l.file == nil && len(l.head)+len(data) <= l.room {
+		l.head = append(l.head, data...)
+		return len(data), nil
+	}
+	if l.file == nil {
+		if l.file, err = os.CreateTemp(l.dir, "part-"); err == nil {
+			_, err = l.file.Write(l.head)
+		}
+		if err != nil {
+			return 0, err
+		}
+	}
+	return l.file.Write(data)
+}
+
+func (l *localFile) content() io.ReadSeeker {
+	if l.file != nil {
+		return l.file
+	}
+	return bytes.NewReader(l.head)
 }

@@ -76,6 +76,10 @@ func (a *app) runWith(ctx context.Context, c *config.Config, do action) error {
 	if os.Getenv("GOMEMLIMIT") == "" {
 		debug.SetMemoryLimit(c.State.Memory / 2 * 3)
 	}
+	if os.Getenv("GOGC") == "" {
+		// The heap is mostly row bytes, which cost the collector nothing, and fresh pages cost more than reused ones.
+		debug.SetGCPercent(40)
+	}
 	tracker := monitor.NewTracker()
 	if c.Monitor.Listen != "" {
 		server, err := monitor.Listen(c.Monitor.Listen, tracker)

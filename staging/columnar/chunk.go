@@ -16,6 +16,9 @@ import (
 	"github.com/lakefeed/lakefeed/manifest"
 )
 
+// dictionaryEncoding is what version 1 pages call it, and what older readers know.
+const dictionaryEncoding = format.PlainDictionary //nolint:staticcheck // see above
+
 // chunkEncoder encodes one column of a row group.
 type chunkEncoder struct {
 	// The open page: a definition level for each value or gap, and the values in plain form (booleans a byte each).
@@ -190,7 +193,7 @@ func (c *chunkEncoder) appendValues(w *pageWriter) format.Encoding {
 			w.runs = w.check(w.dictionaryIndexEncoding.EncodeInt32(w.runs[:0], w.indexes))
 			w.body = append(w.body, w.runs...)
 			c.pageCounts[1]++
-			return format.PlainDictionary
+			return dictionaryEncoding
 		}
 	}
 	// Some readers cannot go back to the dictionary after a plain page.
@@ -219,13 +222,13 @@ func (c *chunkEncoder) finish(w *pageWriter, data []byte) ([]byte, chunk) {
 		data, rawSize = w.appendPage(data, &format.PageHeader{
 			Type: format.DictionaryPage,
 			DictionaryPageHeader: thrift.New(format.DictionaryPageHeader{
-				NumValues: int32(len(c.dictionary.hashes)), Encoding: format.PlainDictionary,
+				NumValues: int32(len(c.dictionary.hashes)), Encoding: dictionaryEncoding,
 			}),
 		}, c.dictionary.plain)
 		meta.TotalUncompressedSize += rawSize
-		meta.EncodingStats = append(meta.EncodingStats, format.PageEncodingStats{PageType: format.DictionaryPage, Encoding: format.PlainDictionary, Count: 1})
+		meta.EncodingStats = append(meta.EncodingStats, format.PageEncodingStats{PageType: format.DictionaryPage, Encoding: dictionaryEncoding, Count: 1})
 	}
-	for i, encoding := range slices.Backward([]format.Encoding{format.Plain, format.PlainDictionary}) {
+	for i, encoding := range slices.Backward([]format.Encoding{format.Plain, dictionaryEncoding}) {
 		if c.pageCounts[i] > 0 {
 			meta.Encoding = append(meta.Encoding, encoding)
 			meta.EncodingStats = append(meta.EncodingStats, format.PageEncodingStats{PageType: format.DataPage, Encoding: encoding, Count: c.pageCounts[i]})

@@ -40,7 +40,7 @@ func (s *source) ReadAt(p []byte, offset int64) (int, error) {
 		return copy(p, s.window[at:]), nil
 	}
 	n, err := s.reader.ReadAt(p, offset)
-	if err != nil && err != io.EOF {
+	if err != nil && !errors.Is(err, io.EOF) {
 		s.err = err
 	}
 	return n, err

@@ -41,9 +41,10 @@ const slotSize = 16
 // buffer is a run in memory.
 type buffer struct {
 	arena
-	slots    []slot
-	lastKey  []byte
-	unsorted bool
+	slots   []slot
+	lastKey []byte
+	// shuffled is set if the keys did not come in order.
+	shuffled bool
 }
 
 // add needs room in the last chunk.
@@ -56,7 +57,7 @@ func (b *buffer) add(key, value []byte) {
 		b.charge(int64(cap(b.slots)-before) * slotSize)
 	}
 	b.slots = append(b.slots, slot{chunk: uint32(index), offset: uint32(len(chunk))})
-	b.unsorted = b.unsorted || bytes.Compare(key, b.lastKey) < 0
+	b.shuffled = b.shuffled || bytes.Compare(key, b.lastKey) < 0
 	chunk = append(appendRecordHeader(chunk, key, value), key...)
 	b.lastKey = chunk[len(chunk)-len(key):]
 	b.chunks[index] = append(chunk, value...)
@@ -75,9 +76,8 @@ func (b *buffer) key(i int) []byte {
 
 // sort orders the slots by key, and equal keys by arrival.
 func (b *buffer) sort() {
-	if b.unsorted {
+	if b.shuffled {
 		b.sortFrom(b.slots, make([]slot, len(b.slots)), 0)
-		b.unsorted = false
 	}
 }
 
@@ -161,11 +161,29 @@ type bufferCursor struct {
 	buffer  *buffer
 	slots   []slot
 	current []byte
+	touched byte
 }
+
+// touchAhead reads a little of the next records. Their cache misses then overlap, instead of coming one by one.
+func (c *bufferCursor) touchAhead() {
+	const cacheLine = 64
+	touched := c.touched
+	for _, s := range c.slots[:min(len(c.slots), touchedRecords)] {
+		data := c.buffer.chunks[s.chunk][s.offset:]
+		last := len(data) - 1
+		touched += data[0] + data[min(last, cacheLine)] + data[min(last, 2*cacheLine)] + data[min(last, 3*cacheLine)]
+	}
+	c.touched = touched
+}
+
+const touchedRecords = 32
 
 func (c *bufferCursor) next() (key []byte, ok bool, err error) {
 	if len(c.slots) == 0 {
 		return nil, false, nil
+	}
+	if c.buffer.shuffled && len(c.slots)%touchedRecords == 0 {
+		c.touchAhead()
 	}
 	key, c.current = c.buffer.record(c.slots[0])
 	c.slots = c.slots[1:]

@@ -106,7 +106,7 @@ func (l *Log) eachOnDisk(visit func(record []byte) error) error {
 	var record []byte
 	for {
 		size, err := binary.ReadUvarint(reader)
-		if err == io.EOF {
+		if errors.Is(err, io.EOF) {
 			return nil
 		}
 		if err == nil {
