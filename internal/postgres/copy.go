@@ -36,6 +36,14 @@ const (
 	framingBytes = 64 << 10
 )
 
+// The server takes a kilobyte for each value of a row. Past wideColumns, glibc gives that memory back to the kernel
+// after every row, which makes COPY five times slower. It stops doing so once it has freed a larger block, and
+// growHeap, which returns no row, makes it free one.
+const (
+	wideColumns = 64
+	growHeap    = `SELECT WHERE octet_length(repeat(' ', 4000000)) = 0;`
+)
+
 // callerError keeps an error of a callback from being explained as the server's.
 type callerError struct{ error }
 
@@ -103,7 +111,11 @@ func readStatements(t *tree, blocks blockRange, codecs []codec) (string, error) 
 			columns[i] = fmt.Sprintf("CASE WHEN num_nulls(%s) = 0 THEN concat(%[1]s) END", columns[i])
 		}
 	}
-	return fmt.Sprintf(`SELECT FROM %s LIMIT 0; EXECUTE unchanged(%s, %d, %s);
+	prelude := ""
+	if len(codecs) > wideColumns {
+		prelude = growHeap
+	}
+	return prelude + fmt.Sprintf(`SELECT FROM %s LIMIT 0; EXECUTE unchanged(%s, %d, %s);
 		COPY (SELECT %s FROM %[1]s WHERE %[6]s) TO STDOUT (FORMAT binary);`+unlock,
 		from, quoteText(r.SQLName), r.OID, oidArray(holders), strings.Join(columns, ", "), strings.Join(conditions, " AND ")), nil
 }
