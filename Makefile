@@ -38,7 +38,7 @@ test:
 
 # MinIO, moto, Trino, Spark, DuckDB, pyiceberg and the other database versions. Needs micromamba or conda.
 test-engines:
-	go test -count 1 -timeout 20m -parallel 4 -tags engines -run '^TestEngines' ./internal/e2e/...
+	go test -count 1 -timeout 20m -parallel 4 -tags engines -run '^TestEngines' ./internal/e2e/... ./internal/monitor ./cmd/lakefeed
 
 # Every benchmark, against throwaway servers. Needs micromamba or conda, and roughly 16 GB of memory and 30 GB of disk.
 # For a part of it: make bench ARGS='-suite headline -scale 0.1'; ARGS=-help lists the flags.
