@@ -38,14 +38,16 @@ func (j *janitor) audit(ctx context.Context, m *manifest.Manifest, takeover bool
 			err = a.checkCopies(ctx)
 		}
 		if isDamage(err) {
-			// The commit may be an old one, whose files were erased meanwhile.
-			if j.lastSeen().Tables[name].Parts == entry.Parts || takeover {
+			if !j.mayBeErased(m, name) {
 				j.session.postDamage(name, err)
 			}
 			return nil
 		}
 		if err == nil {
 			err = a.checkMetadata(ctx)
+		}
+		if isDamage(err) && j.mayBeErased(m, name) {
+			return nil
 		}
 		if isDamage(err) {
 			j.session.log.Warn("rewriting a table's Iceberg metadata", "table", name, "reason", err)
@@ -54,6 +56,12 @@ func (j *janitor) audit(ctx context.Context, m *manifest.Manifest, takeover bool
 		}
 		return err
 	})
+}
+
+// mayBeErased reports whether a table's files of a commit may have been replaced and erased since.
+func (j *janitor) mayBeErased(m *manifest.Manifest, name string) bool {
+	now := j.lastSeen()
+	return now.Tables[name] != m.Tables[name] && (m.Erasing || !now.CompactedAt.Equal(m.CompactedAt))
 }
 
 type tableAudit struct {

@@ -86,6 +86,10 @@ func (w *writer) markTornDown(ctx context.Context, freed bool) (*manifest.Manife
 	if w.latest = m; err != nil || m.Phase == manifest.TornDown && (!freed || m.Source.Slot == "") {
 		return m, err
 	}
+	// After a stall, the manifest may be that of a rival who has initialised the lake again.
+	if err := w.lease.check(); err != nil {
+		return m, err
+	}
 	m = m.Next(time.Now())
 	m.Phase = manifest.TornDown
 	if m.Epoch++; freed {

@@ -223,10 +223,15 @@ func (s *session) verifyCurrentFolder(ctx context.Context, entry *manifest.Table
 	if err != nil {
 		return err
 	}
-	look := func() (listing []objstore.Object, moved bool) {
+	marked := func() bool {
 		mark, _, _ := readControl[success](ctx, s.store, folder.path+"/"+successName) // unreadable counts as moved
+		return mark.Commit == folder.content.Commit && mark.Time.Equal(folder.content.Time)
+	}
+	// A whole refresh may fit between two requests, so the mark is read on both sides of the listing.
+	look := func() (listing []objstore.Object, moved bool) {
+		before := marked()
 		listing, err := s.store.List(ctx, folder.path+"/")
-		return listing, err != nil || mark.Commit != folder.content.Commit || !mark.Time.Equal(folder.content.Time) ||
+		return listing, err != nil || !before || !marked() ||
 			slices.ContainsFunc(listing, func(o objstore.Object) bool { return o.Key == folder.path+"/"+folder.guard })
 	}
 	listing, moved := look()
