@@ -200,7 +200,7 @@ func (mr *mirror) mend(ctx context.Context, folder copyFolder, anew bool) error 
 		steps = append(steps, func(ctx context.Context) error { return mr.store.Delete(ctx, guardKey) })
 	}
 	for _, step := range steps {
-		if err := mr.fenced(ctx, step); err != nil {
+		if err := mr.fenced(ctx, guardKey, step); err != nil {
 			return err
 		}
 	}
@@ -208,8 +208,9 @@ func (mr *mirror) mend(ctx context.Context, folder copyFolder, anew bool) error 
 }
 
 // fenced runs a write only for as long as no rival can have the lease. These writes are not conditional, so one
-// that a stalled process lets go late could spoil a rival's folder; the rival is then asked to look again.
-func (mr *mirror) fenced(ctx context.Context, write func(context.Context) error) error {
+// that a stalled process lets go late could spoil a rival's folder. The guard then goes back, and the rival is asked to
+// look again.
+func (mr *mirror) fenced(ctx context.Context, guardKey string, write func(context.Context) error) error {
 	if err := mr.lease.check(); err != nil {
 		return err
 	}
@@ -217,8 +218,9 @@ func (mr *mirror) fenced(ctx context.Context, write func(context.Context) error)
 	if mr.lease.check() != nil {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownGrace)
 		defer cancel()
+		_, guardErr := mr.lease.store.Put(ctx, guardKey, strings.NewReader(guardText))
 		_, requestErr := leaveRequest(ctx, mr.lease.store, request{Kind: auditRequest})
-		return errors.Join(errLeaseLapsed, requestErr)
+		return errors.Join(errLeaseLapsed, guardErr, requestErr)
 	}
 	return err
 }

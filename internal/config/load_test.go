@@ -217,7 +217,9 @@ func TestFlagsStandForAFile(t *testing.T) {
 	} {
 		c, err := FromFlags(flags, AllSections)
 		require.NoError(t, err)
-		assert.Equal(t, parse(t, text, AllSections), c)
+		want := parse(t, text, AllSections)
+		want.FromFlags = true
+		assert.Equal(t, want, c)
 	}
 	for flags, want := range map[Flags]string{
 		{To: "lake"}:            "--source is missing",

@@ -10,6 +10,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/lakefeed/lakefeed/internal/testserver"
 )
 
 var (
@@ -49,7 +51,17 @@ func (c sqlCase) changesSchema() bool {
 	return strings.Contains(c.name, "-ddl/") || slices.ContainsFunc(c.blocks[1:], alterLine.MatchString)
 }
 
+// needsServerAlone reports whether the case can make every lake on its server reload.
+func (c sqlCase) needsServerAlone() bool {
+	return slices.ContainsFunc(c.blocks, func(block string) bool {
+		return strings.Contains(block, "binlog_format") || strings.Contains(block, "XA PREPARE")
+	})
+}
+
 func (c sqlCase) newSource(t *testing.T) *source {
+	if c.needsServerAlone() {
+		return ownMySQL(t, testserver.MySQLOptions{})
+	}
 	if c.kind == mysql {
 		return newMySQL(t)
 	}

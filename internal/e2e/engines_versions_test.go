@@ -14,7 +14,9 @@ func runCasesOn(t *testing.T, kind string, server databaseServer) {
 	for _, c := range loadCases(t) {
 		if c.kind == kind {
 			t.Run(c.name, func(t *testing.T) {
-				t.Parallel()
+				if !c.needsServerAlone() {
+					t.Parallel()
+				}
 				c.runOnce(newLake(newSource(t, server)))
 			})
 		}

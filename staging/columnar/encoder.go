@@ -18,8 +18,8 @@ const (
 	strideBytes = 1 << 20
 	// strideKeyBytes bounds what is decoded to find one key.
 	strideKeyBytes = 32 << 10
-	pageBytes   = 256 << 10
-	pageValues  = 64 << 10
+	pageBytes      = 256 << 10
+	pageValues     = 64 << 10
 
 	maxBoundBytes     = 64
 	maxPathBoundBytes = 2048
