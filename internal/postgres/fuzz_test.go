@@ -90,6 +90,7 @@ const sampleCopyRow = "\x00\x02\x00\x00\x00\x04\x00\x00\x00\x07\x00\x00\x00\x01x
 
 func FuzzCopy(f *testing.F) {
 	f.Add([]byte("d\x00\x00\x00\x26" + copyHeader + sampleCopyRow + "d\x00\x00\x00\x06" + copyEnd + "E\x00\x00\x00\x08Mx\x00\x00"))
+	f.Add([]byte("d\x10\x0000"))
 	table := sampleTable()
 	f.Fuzz(func(t *testing.T, data []byte) {
 		d := copyDecoder{codecs: newCodecs(table, false)}

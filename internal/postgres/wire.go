@@ -69,6 +69,10 @@ func (w *wire) next() (kind byte, size int, err error) {
 // body returns bytes that are valid until the next read. A large message gets memory of its own, which is not kept.
 func (w *wire) body(size int) ([]byte, error) {
 	if size > w.in.Size() {
+		// A size alone, with nothing behind it, gets no memory.
+		if _, err := w.in.Peek(w.in.Size()); err != nil {
+			return nil, err
+		}
 		data := make([]byte, size)
 		_, err := io.ReadFull(w.in, data)
 		return data, err
