@@ -35,7 +35,8 @@ func (s *session) addLoads(d *draft, updates map[string]*update) {
 		if u.resumed() {
 			u.changes.MaybeApplied = func(transaction manifest.Position) bool { return s.source.Includes(result.until, transaction) }
 		}
-		if u.open = func(context.Context) (*staging.Table, error) { return result.table, nil }; result.parts != "" {
+		u.open = func(context.Context) (*staging.Table, error) { return result.table, nil }
+		if result.parts != "" {
 			u.open = func(ctx context.Context) (*staging.Table, error) {
 				return s.stage.Open(ctx, u.entry.Path, u.plan.schema, result.parts, "")
 			}
@@ -63,7 +64,8 @@ func (s *session) activate(d *draft, u *update, f *followedTable) {
 		entry.Compression = s.config.Storage.Compression
 		at := manifest.Copy{Parts: u.start.Parts.Key, Files: len(u.start.Parts.Data), Commit: d.m.Commit - 1, Position: s.loadedAt(u), Time: result.time.UTC()}
 		entry.Base = renumbered(entry.Base, at)
-		if at.Commit++; entry.Current.Parts != at.Parts {
+		at.Commit++
+		if entry.Current.Parts != at.Parts {
 			entry.Current = at
 		}
 		s.folds.wanted = s.folds.wanted || u.table.Parts != u.start.Parts || !u.table.Folded()
@@ -107,7 +109,8 @@ func (s *session) loadedAt(u *update) manifest.Position {
 
 // renumbered returns the next base. Its files are numbered on from the old one's, unless they are the same.
 func renumbered(old, next manifest.Copy) manifest.Copy {
-	if next.FirstNumber = old.FirstNumber; next.Parts != old.Parts {
+	next.FirstNumber = old.FirstNumber
+	if next.Parts != old.Parts {
 		next.FirstNumber += old.Files
 	}
 	return next
@@ -118,7 +121,8 @@ func (s *session) stageLoads(ctx context.Context, d *draft) error {
 	var finished []*followedTable
 	for _, f := range s.followed {
 		if l := f.load; d.m.Phase == manifest.Initialising && l != nil && !f.leaving && !l.staged && closed(l.done) && l.err == nil {
-			if l.staged = true; l.result.table != nil && !l.reshapes {
+			l.staged = true
+			if l.result.table != nil && !l.reshapes {
 				finished = append(finished, f)
 			}
 		}

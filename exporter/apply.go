@@ -207,7 +207,8 @@ func (s *session) performOnRows(ctx context.Context, u *update, feed *staging.Fe
 			return err
 		}
 	}
-	if u.table = table; u.resumed() {
+	u.table = table
+	if u.resumed() {
 		u.start = table
 	}
 	return s.stage.Save(ctx, table, stamp)
@@ -225,7 +226,8 @@ func (s *session) record(d *draft, u *update) {
 		s.loads.damaged[name] = u.err
 		return
 	case u.load != nil:
-		if s.activate(d, u, f); u.load.invalid != nil {
+		s.activate(d, u, f)
+		if u.load.invalid != nil {
 			s.invalidate(d, name, u.load.invalid.cause)
 		}
 	}

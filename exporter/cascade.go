@@ -196,7 +196,8 @@ func (c *cascader) expand(ctx context.Context, d *draft, name string) error {
 	c.got.batches[name] = expanded
 	for child, actions := range caused.actions {
 		// In a cycle of tables, the actions come back to one that is finished.
-		if c.inherited[child] = append(c.inherited[child], actions...); c.finished[child] {
+		c.inherited[child] = append(c.inherited[child], actions...)
+		if c.finished[child] {
 			caused.unknown[child] = true
 		}
 	}

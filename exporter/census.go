@@ -2,14 +2,12 @@ package exporter
 
 import (
 	"context"
-	"maps"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/lakefeed/lakefeed/internal/source"
 	"github.com/lakefeed/lakefeed/manifest"
-	"github.com/lakefeed/lakefeed/policies"
 )
 
 // census is what a session knows of the source's tables.
@@ -92,134 +90,4 @@ func (c *census) withdrawUnfit(ctx context.Context, src source.Source, found []*
 		_ = c.republish(ctx, src, fit) // the next look, and the next step, try again
 	}
 	return changed
-}
-
-// survey is the source's tables after a step's boundary was chosen, with a verdict on those that need one.
-type survey struct {
-	found     []*source.Table
-	verdicts  []verdict
-	postponed map[string]error
-}
-
-// survey describes the source's tables, and publishes those that are to be followed. It changes nothing else.
-func (s *session) survey(ctx context.Context, d *draft) (*survey, error) {
-	result := &survey{}
-	if err := s.identify(ctx, d); err != nil {
-		return nil, err
-	}
-	if err := s.judgeTables(ctx, d, result); err != nil || !s.followsLog() {
-		return result, err
-	}
-	wanted := map[string]bool{}
-	for name := range s.followed {
-		wanted[name] = true
-	}
-	for _, v := range result.verdicts {
-		wanted[v.table.FullName()] = s.shouldFollow(d, v)
-	}
-	tables := slices.DeleteFunc(slices.Clone(result.found), func(t *source.Table) bool { return !wanted[t.FullName()] })
-	changed, postponed, err := s.census.publish(ctx, s.source, tables)
-	if result.postponed = postponed; err != nil || !changed {
-		return result, err
-	}
-	// Being published is part of a table's description.
-	if err := s.judgeTables(ctx, d, result); err != nil {
-		return nil, err
-	}
-	published := map[string]string{}
-	for _, table := range tables {
-		published[table.FullName()] = table.ID
-	}
-	for _, v := range result.verdicts {
-		if id, ok := published[v.table.FullName()]; s.shouldFollow(d, v) && (!ok || id != v.table.ID) {
-			result.postponed = maps.Collect(maps.All(result.postponed))
-			result.postponed[v.table.FullName()] = source.ErrChanged
-		}
-	}
-	return result, nil
-}
-
-// identify notes the server's identity after a reconnection, since a failover changes it without breaking continuity.
-func (s *session) identify(ctx context.Context, d *draft) error {
-	if !s.census.identified && s.followsLog() && d.m.Source.Position != "" {
-		server, err := s.source.Describe(ctx)
-		if err == nil {
-			err = s.source.CheckContinuity(ctx, d.m.Source.Identity, s.stream.position)
-		}
-		if err != nil {
-			return err
-		}
-		for name, f := range s.followed {
-			if server.Identity != s.census.server.Identity && f.load != nil && f.load.launched() {
-				// Its snapshot may hold transactions that the new server never got.
-				s.reload(d, name, "the source failed over while it was being read")
-			}
-		}
-		s.census.server, s.census.identified = server, true
-	}
-	if server := s.census.server; server.Identity != "" && server.Identity != d.m.Source.Identity {
-		d.m.Source.Identity, d.m.Source.Version, d.changed = server.Identity, server.Version, true
-	}
-	return nil
-}
-
-func (s *session) judgeTables(ctx context.Context, d *draft, into *survey) (err error) {
-	if into.found, err = s.source.Discover(ctx); err != nil {
-		return err
-	}
-	s.census.see(into.found)
-	into.verdicts = nil
-	var known *lineages
-	for _, table := range into.found {
-		name := table.FullName()
-		if s.census.settled[name] == table {
-			continue
-		}
-		if known == nil {
-			known = newLineages(d.m, into.found, s.census.unwatched)
-		}
-		a := known.of(&table.SourceTable, s.census.unwatched)
-		a.misfits = s.loads.misfits[name]
-		into.verdicts = append(into.verdicts, s.judge(table, a))
-	}
-	return nil
-}
-
-// shouldFollow is false for an excluded table, and for a failed one until something about it changes.
-func (s *session) shouldFollow(d *draft, v verdict) bool {
-	if v.plan == nil {
-		return false
-	}
-	entry := d.m.Tables[v.plan.name]
-	return entry == nil || entry.Status != manifest.Failed || entry.FailedAs != v.plan.digest()
-}
-
-// refreshRoles describes the source's grants in the manifest, and asks the source for them now and then.
-func (s *session) refreshRoles(ctx context.Context, d *draft) error {
-	profiles := s.config.Profiles
-	due := profiles.Enabled && time.Since(s.census.rolesAt) >= profiles.SyncInterval
-	if due {
-		grants, err := s.source.Grants(ctx, profiles.Roles)
-		if err != nil && s.census.rolesAt.IsZero() {
-			return err
-		}
-		// A role that is dropped later does not stop the export.
-		s.health.note("profiles", err)
-		if s.census.rolesAt = time.Now(); err == nil {
-			s.census.grants = grants
-		}
-	}
-	if !due && !d.changed && profiles.Enabled {
-		return nil
-	}
-	published := map[string]*manifest.Schema{}
-	for name, entry := range d.m.Tables {
-		if entry.HasData() && profiles.Enabled {
-			published[name] = d.m.Schemas[name]
-		}
-	}
-	if roles := policies.Profiles(s.census.grants, profiles.Aliases, published); len(roles)+len(d.m.Roles) > 0 && !sameJSON(roles, d.m.Roles) {
-		d.m.Roles, d.changed = roles, true
-	}
-	return nil
 }

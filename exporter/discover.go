@@ -119,7 +119,8 @@ func describeVerdict(v verdict) DiscoveredTable {
 		check := problem.CheckOf("", "", v.err)
 		t.Reason, t.Try = check.Detail, check.Try
 	}
-	if t.Included = t.Reason == ""; !t.Included {
+	t.Included = t.Reason == ""
+	if !t.Included {
 		return t
 	}
 	t.Key = v.plan.schema.KeyNames()

@@ -56,7 +56,8 @@ func (s *session) addFolds(d *draft, updates map[string]*update) (*fullFold, err
 	var cost int64
 	behind := map[string]bool{}
 	for name, entry := range d.m.Tables {
-		if behind[name] = s.needsFold(name, entry); behind[name] && updates[name] == nil {
+		behind[name] = s.needsFold(name, entry)
+		if behind[name] && updates[name] == nil {
 			cost += entry.RawBytes
 		}
 	}
@@ -98,7 +99,8 @@ func (s *session) takeInFold(d *draft, updates map[string]*update) (*fullFold, e
 	if job == nil || !closed(job.done) {
 		return nil, nil
 	}
-	if s.folds.job = nil; job.err != nil {
+	s.folds.job = nil
+	if job.err != nil {
 		return nil, job.err
 	}
 	for name, fold := range job.folds {

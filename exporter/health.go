@@ -75,7 +75,8 @@ func (h *health) end(err error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	clear(h.troubles)
-	if h.value.Error = ""; err != nil {
+	h.value.Error = ""
+	if err != nil {
 		h.value.Error = err.Error()
 	}
 }

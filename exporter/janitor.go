@@ -23,6 +23,8 @@ const checkpointsPerRetention = 4
 // A name is never used again, so a file is listed for one unbroken run of commits. Now and then the janitor keeps
 // a copy of a manifest that the catalog has reached: a checkpoint. Once that is older than the retention, a file
 // that was made before it, and that neither it nor the latest manifest lists, has not been listed for that long.
+// The run has one exception: a fold can list a table's old parts again as its current copy. No query reads those
+// directly.
 type janitor struct {
 	session *session
 	store   objstore.Store

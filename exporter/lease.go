@@ -89,7 +89,8 @@ func (l *lease) keep(ctx context.Context) error {
 		if errors.Is(err, objstore.ErrConflict) {
 			return manifest.ErrFenced
 		}
-		if pause = leaseRenewal; err != nil {
+		pause = leaseRenewal
+		if err != nil {
 			pause = standbyPoll
 		}
 	}

@@ -110,7 +110,8 @@ func (a ancestry) lineage(column manifest.SourceColumn, now *manifest.SourceTabl
 // without returns the distinct names other than one, in order.
 func without(names []string, name string) []string {
 	names = slices.Compact(slices.Sorted(slices.Values(names)))
-	if names = slices.DeleteFunc(names, func(other string) bool { return other == name }); len(names) == 0 {
+	names = slices.DeleteFunc(names, func(other string) bool { return other == name })
+	if len(names) == 0 {
 		return nil
 	}
 	return names
@@ -145,8 +146,12 @@ func (p *planner) plan(found *manifest.SourceTable, omitted []manifest.OmittedCo
 		// A field keeps its id only while its values mean the same.
 		if before != nil && before.Type == column.Type && before.Hashed == column.Hashed {
 			column.ID = before.ID
-		} else if column.ID, schema.LastID = schema.LastID+1, schema.LastID+1; column.Type.List {
+		} else {
 			schema.LastID++
+			column.ID = schema.LastID
+			if column.Type.List {
+				schema.LastID++
+			}
 		}
 		column.FormerNames = formerNames
 		schema.Columns = append(schema.Columns, column)

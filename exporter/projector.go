@@ -137,7 +137,8 @@ func (p *projector) run(ctx context.Context) {
 			p.health.note("projection", err)
 		}
 		p.mu.Lock()
-		if p.failures++; err == nil {
+		p.failures++
+		if err == nil {
 			p.failures = 0
 		}
 		p.settled, p.err, pause = p.rounds, err, maxAuditPause
@@ -190,7 +191,8 @@ func (p *projector) attempt(ctx context.Context) error {
 	for path, anew := range unfinished {
 		p.recheck[path] = p.recheck[path] || anew
 	}
-	if p.reopen = p.reopen || reopen; err == nil {
+	p.reopen = p.reopen || reopen
+	if err == nil {
 		p.reached, p.asOf = target, projection.ConsistentAsOf
 		p.tracker.SetProjection(projection)
 	}

@@ -3,10 +3,8 @@ package exporter
 import (
 	"cmp"
 	"context"
-	"errors"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/lakefeed/lakefeed/internal/problem"
 	"github.com/lakefeed/lakefeed/internal/source"
@@ -17,78 +15,6 @@ import (
 const maxReplays = 3
 
 const reasonGone = "the source no longer has it"
-
-// noteRenames records the renames that the log tells of, and has every table judged again.
-func (s *session) noteRenames(d *draft, got *received) {
-	for name := range got.reshaped {
-		delete(s.census.settled, name)
-	}
-	for _, rename := range got.renames {
-		clear(s.census.settled)
-		old := d.m.Tables[rename.Table]
-		if rename.Column != "" {
-			if old != nil || s.exportsSchemaOf(rename.Table) {
-				entry := d.remember(rename.Table)
-				entry.RenamedColumns = withNames(entry.RenamedColumns, rename.To, spellingsOf(rename.Column, entry)...)
-			}
-			continue
-		}
-		if old == nil && !s.concernsLake(d.m, rename) {
-			continue
-		}
-		a := ancestry{otherNames: []string{rename.Table}}
-		if old != nil {
-			a.renamedColumns = old.RenamedColumns
-			a.inherit(d.m, rename.Table, cmp.Or(old.Source, &manifest.SourceTable{}))
-		}
-		entry := d.remember(rename.To)
-		entry.OtherNames = without(slices.Concat(entry.OtherNames, a.otherNames), rename.To)
-		for column, names := range a.renamedColumns {
-			entry.RenamedColumns = withNames(entry.RenamedColumns, column, names...)
-		}
-	}
-}
-
-// remember is edit for a name in the log, which no table may have any more.
-func (d *draft) remember(name string) *manifest.Table {
-	entry := d.edit(name)
-	if entry.Status == "" {
-		entry.Status, entry.Reason = manifest.Dropped, reasonGone
-	}
-	return entry
-}
-
-// spellingsOf returns the known names of a column that a statement may have spelled in another case.
-func spellingsOf(column string, entry *manifest.Table) []string {
-	names := []string{column, strings.ToLower(column)}
-	for _, known := range cmp.Or(entry.Source, &manifest.SourceTable{}).Columns {
-		if strings.EqualFold(known.Name, column) {
-			names = append(names, known.Name)
-		}
-	}
-	for known, formerNames := range entry.RenamedColumns {
-		if strings.EqualFold(known, column) {
-			names = append(append(names, known), formerNames...)
-		}
-	}
-	return names
-}
-
-// concernsLake is false for the rename of a table that stays outside the exported schemas, and that no rule covers.
-func (s *session) concernsLake(m *manifest.Manifest, rename source.Rename) bool {
-	return s.exportsSchemaOf(rename.To) || m.Tables[rename.To] != nil ||
-		s.policy.Decide(rename.Table).Explicit || len(s.policy.ColumnRules(rename.Table)) > 0
-}
-
-func (s *session) exportsSchemaOf(table string) bool {
-	schemas := s.config.Source.Schemas
-	if len(schemas) == 0 {
-		schemas = []string{s.census.server.DefaultSchema}
-	}
-	return slices.ContainsFunc(schemas, func(schema string) bool {
-		return strings.HasPrefix(strings.ToLower(table), strings.ToLower(schema)+".")
-	})
-}
 
 // reconcile brings the lake's tables in line with the source's. If a table's columns have changed since the last
 // boundary, the changes since then are thrown away, to be received again in the new shape.
@@ -111,7 +37,8 @@ func (s *session) reconcile(ctx context.Context, d *draft, tables *survey, got *
 			r.drifts[name] = drift
 		}
 	}
-	if s.census.replays++; replay {
+	s.census.replays++
+	if replay {
 		got.close()
 		r.got, d.refollow = newReceived(s.stream.position, s.stream.asOf), true
 	} else {
@@ -230,7 +157,8 @@ func (r *reconciler) admit(ctx context.Context, v verdict) error {
 		r.fail(d, name, err)
 		return nil
 	}
-	if entry.Staged = nil; entry.Status != manifest.Loading {
+	entry.Staged = nil
+	if entry.Status != manifest.Loading {
 		d.setStatus(name, manifest.Loading, "", "")
 	}
 	// Rules have to follow a column that is renamed before the first load is done.
@@ -260,86 +188,6 @@ func (s *session) sourceNow(ctx context.Context, d *draft) (_ manifest.Position,
 		d.now, err = s.source.Now(ctx)
 	}
 	return d.now, err
-}
-
-// followDrift deals with what has happened to a followed table apart from its rows.
-func (r *reconciler) followDrift(ctx context.Context, v verdict, f *followedTable) error {
-	name, now, drift := v.plan.name, &v.table.SourceTable, r.drifts[v.plan.name]
-	readsSource := f.load != nil && !f.load.reshapes
-	switch shape := r.got.reshaped[name]; {
-	case drift.Kind == source.Rewritten, drift.Kind == source.Reshaped && readsSource:
-		r.reload(r.d, name, drift.Reason)
-	case drift.Kind == source.Reshaped:
-		until, err := r.sourceNow(ctx, r.d)
-		r.reshape(f, now, v, drift.Reason, until)
-		return err
-	case shape != nil && readsSource:
-		r.got.invalid[name] = invalidation{r.got.lastTransaction, errors.New("its columns changed")}
-	case shape != nil:
-		r.reshape(f, shape, v, "its columns changed", "")
-	case now.ID == "" && !sameColumns(f.known, now):
-		// The log will tell how.
-	case !slices.Equal(f.plan.treatments, v.plan.treatments):
-		r.reload(r.d, name, "other column rules apply to it")
-	case now.ID != "" && f.load == nil && !v.plan.schema.SameFiles(f.plan.schema):
-		r.reload(r.d, name, "a column gets another type in the lake")
-	default:
-		r.refresh(v, f)
-	}
-	switch entry := r.d.m.Tables[name]; {
-	case f.leaving || f.load != nil:
-	case r.config.Changes.Enabled && entry.Feed == nil:
-		r.reshape(f, f.plan.found, v, "its change feed begins", "")
-	case entry.Parts != "" && entry.Compression != r.config.Storage.Compression:
-		r.reshape(f, f.plan.found, v, "storage.compression changed", "")
-	}
-	return nil
-}
-
-// refresh takes over a description that has the same rows.
-func (r *reconciler) refresh(v verdict, f *followedTable) {
-	name := v.plan.name
-	if f.known = v.plan.found; f.load != nil || !v.plan.schema.SameFiles(f.plan.schema) {
-		return
-	}
-	// Without an ID, the columns' own IDs have to stay those that the stream was given.
-	if f.known.ID != "" {
-		f.plan = v.plan
-	}
-	if !sameJSON(r.d.m.Tables[name].Source, f.known) {
-		r.d.edit(name).Source = f.known
-	}
-	if !sameJSON(r.d.m.Schemas[name], v.plan.schema) {
-		r.d.m.Schemas[name], r.d.changed = v.plan.schema, true
-	}
-}
-
-// reshape rewrites a table from the lake's own files. With until set, the stream may have older shapes up to there.
-func (r *reconciler) reshape(f *followedTable, shape *manifest.SourceTable, v verdict, reason string, until manifest.Position) {
-	name := f.plan.name
-	next, err := r.plan(shape, v.table.Omitted, f.plan.ancestry(v.ancestry))
-	if err != nil {
-		r.fail(r.d, name, err)
-		return
-	}
-	backfill, ok := r.backfill(f.plan, next)
-	if !ok {
-		r.reload(r.d, name, reason)
-		return
-	}
-	r.log.Info("rewriting a table from the lake's files", "table", name, "reason", reason)
-	l := r.newLoad(r.d, name, v.ancestry)
-	l.reshapes, l.backfill, l.result.until = true, backfill, until
-	if f.load != nil {
-		maps.Copy(l.backfill, f.load.backfill)
-		l.from, l.held, l.inherited, f.load.held = f.load.from, f.load.held, f.load.inherited, nil
-		f.load.close()
-	}
-	if until != "" && f.before == nil {
-		f.before = f.plan.read
-	}
-	f.plan, f.known, f.load, r.d.refollow = next, shape, l, true
-	r.d.setStatus(name, manifest.Loading, reason, "")
 }
 
 // noteDropped marks the tables that the source no longer has.

@@ -143,7 +143,8 @@ func (w *writer) attempt(ctx context.Context, work func(context.Context) error) 
 			w.state = nil
 		}
 	}()
-	if leased, err = w.acquire(ctx); !leased {
+	leased, err = w.acquire(ctx)
+	if !leased {
 		return false, err
 	}
 	w.tracker.SetRole(monitor.Writer)
@@ -162,7 +163,8 @@ func (w *writer) attempt(ctx context.Context, work func(context.Context) error) 
 	}
 	stopKeeping()
 	<-kept
-	if w.health.end(nil); ctx.Err() == nil && w.goal == untilStopped {
+	w.health.end(nil)
+	if ctx.Err() == nil && w.goal == untilStopped {
 		w.health.end(err)
 	}
 	w.lease.release(ctx)

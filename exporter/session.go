@@ -6,7 +6,6 @@ import (
 	"runtime"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/lakefeed/lakefeed/catalog"
 	"github.com/lakefeed/lakefeed/internal/objstore"
@@ -69,57 +68,6 @@ type followedTable struct {
 	before *manifest.SourceTable
 	// load is nil for an active table.
 	load *load
-}
-
-// mailbox carries news from other goroutines to the session.
-type mailbox struct {
-	mu sync.Mutex
-	letters
-}
-
-type letters struct {
-	requests []*task
-	// damaged has the tables whose files are missing or corrupt, and staleMetadata those that lack only metadata.
-	damaged       map[string]error
-	staleMetadata []string
-	// drifted is set when the source's tables look different.
-	drifted bool
-}
-
-func (s *session) post(add func(*letters)) {
-	s.mail.mu.Lock()
-	defer s.mail.mu.Unlock()
-	add(&s.mail.letters)
-	s.wake.raise()
-}
-
-func (s *session) postDamage(table string, cause error) {
-	s.post(func(l *letters) {
-		if l.damaged == nil {
-			l.damaged = map[string]error{}
-		}
-		l.damaged[table] = cause
-	})
-}
-
-func (m *mailbox) waiting() bool {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	return len(m.requests)+len(m.damaged)+len(m.staleMetadata) > 0 || m.drifted
-}
-
-func (m *mailbox) damageWaiting() bool {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	return len(m.damaged) > 0
-}
-
-func (m *mailbox) take() letters {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	taken := m.letters
-	m.letters = letters{}
-	return taken
 }
 
 // hasSource reports whether the session has a source. Without one it only tends the lake's files.
@@ -271,54 +219,4 @@ func (s *session) unfollow(name string) {
 		f.load.close()
 	}
 	delete(s.followed, name)
-}
-
-// awaitStep returns when the next step is due.
-func (s *session) awaitStep(ctx context.Context) error {
-	for {
-		s.startStream(ctx)
-		due := s.nextStep()
-		if !time.Now().Before(due) {
-			return context.Cause(ctx)
-		}
-		if err := s.wake.wait(ctx, time.Until(due)); err != nil {
-			return err
-		}
-	}
-}
-
-// nextStep is when there will be something to do.
-func (s *session) nextStep() time.Time {
-	stream, in := &s.stream, s.stream.intake
-	if time.Now().Before(stream.retryAt) {
-		return stream.retryAt
-	}
-	if s.followsLog() && !s.census.reconciled || len(s.loads.wanted) > 0 || s.mail.waiting() || s.folds.job != nil && closed(s.folds.job.done) || s.tasksWantStep() ||
-		in != nil && (in.urgent.Load() || closed(in.ended)) {
-		return time.Time{}
-	}
-	due := stream.steppedAt.Add(s.config.Flush.Interval)
-	if in != nil && s.goal == untilStopped {
-		if first := in.firstChange.Load(); first != 0 {
-			due = latest(stream.changedAt.Add(s.config.Flush.Interval), time.Unix(0, first).Add(min(settleTime, s.config.Flush.Interval/10)))
-		}
-	}
-	if in != nil && in.large.Load() {
-		due = earliest(due, stream.changedAt.Add(time.Second))
-	}
-	return s.loadsDue(due)
-}
-
-func earliest(a, b time.Time) time.Time {
-	if b.Before(a) {
-		return b
-	}
-	return a
-}
-
-func latest(a, b time.Time) time.Time {
-	if b.After(a) {
-		return b
-	}
-	return a
 }

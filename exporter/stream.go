@@ -125,7 +125,8 @@ func (s *session) receive() (got *received, failure error) {
 			<-in.ended
 		}
 		if closed(in.ended) {
-			if s.stopStream(); !errors.Is(in.err, errHalted) {
+			s.stopStream()
+			if !errors.Is(in.err, errHalted) {
 				failure = cmp.Or(in.err, errors.New("the source ended the stream"))
 			}
 		}
@@ -165,7 +166,8 @@ func (s *session) watchSource(ctx context.Context) {
 		// The session meets any failure here on its own, and reports it.
 		found, err := s.source.Discover(ctx)
 		// A large catalog is looked at less often.
-		if pause = watchInterval; err == nil {
+		pause = watchInterval
+		if err == nil {
 			pause = max(watchInterval, 20*time.Since(began))
 		}
 		if err == nil && s.census.withdrawUnfit(ctx, s.source, found) {

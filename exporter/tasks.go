@@ -75,8 +75,7 @@ func (s *session) yieldToTeardown(ctx context.Context) error {
 
 // beginTasks starts on the tasks that are new.
 func (s *session) beginTasks(ctx context.Context, d *draft) (err error) {
-	if (s.goal == untilStopped || s.goal == untilCaughtUp) && d.m.Phase == manifest.Streaming && time.Since(d.m.CompactedAt) >= compactEvery &&
-		!slices.ContainsFunc(s.tasks, func(t *task) bool { return t.Kind == compactRequest }) {
+	if s.routineCompactionDue(d.m) {
 		s.tasks = append(s.tasks, &task{request: request{Kind: compactRequest}})
 	}
 	for _, t := range s.tasks {
@@ -152,59 +151,6 @@ func (s *session) checkRequest(m *manifest.Manifest, t *task) error {
 func anyLoading(m *manifest.Manifest, names []string) bool {
 	return m.Phase == manifest.Initialising ||
 		slices.ContainsFunc(names, func(name string) bool { return m.Tables[name].Status == manifest.Loading })
-}
-
-// foldedFor reports whether the last full fold covers what a task waits for.
-func (s *session) foldedFor(t *task) bool {
-	last := s.folds.last
-	return last != nil && (t.target == "" || s.source.Reached(last.at.Position, t.target))
-}
-
-// tasksWantFold reports whether a task waits for nothing but a full fold.
-func (s *session) tasksWantFold() bool {
-	return slices.ContainsFunc(s.tasks, func(t *task) bool {
-		folds := t.Kind == compactRequest && !t.compacted && !s.foldedFor(t) ||
-			s.isGoal(t) && t.Kind != verifyRequest && t.Kind != compactRequest && !s.loadsUnderWay()
-		return t.begun && folds && (t.target == "" || s.reached(t.target))
-	})
-}
-
-// compactIfDue renews the base folders from a full fold, and trims the Iceberg history.
-func (s *session) compactIfDue(d *draft) {
-	for _, t := range s.tasks {
-		waits := s.followsLog() && anyLoading(d.m, d.m.TableNames())
-		if t.Kind != compactRequest || t.compacted || t.finished || !s.foldedFor(t) || s.folds.wanted || s.folds.job != nil || t.Expire && waits {
-			continue
-		}
-		for name, entry := range d.m.Tables {
-			if !entry.HasData() || entry.Status == manifest.Loading || s.loads.damaged[name] != nil {
-				continue
-			}
-			snapshot := d.snapshot(name)
-			snapshot.rewrite, snapshot.expire = true, snapshot.expire || t.Expire
-			if entry = d.edit(name); entry.Base.Parts != entry.Current.Parts {
-				entry.Base = renumbered(entry.Base, entry.Current)
-			}
-		}
-		t.compacted, d.m.CompactedAt, d.m.Erasing, d.changed = true, d.m.UpdatedAt, d.m.Erasing || t.Expire, true
-		s.erasingSince = d.m.Commit
-	}
-}
-
-// erasureDue reports whether the files that an expiry or a purge has dropped can be deleted now.
-func (s *session) erasureDue() bool {
-	reached := s.projector.lastReached().m
-	pinned := slices.ContainsFunc(s.pins(), func(m *manifest.Manifest) bool { return m.Commit < s.erasingSince })
-	return s.m.Erasing && reached != nil && reached.Commit >= s.erasingSince && !pinned
-}
-
-func (s *session) erase(ctx context.Context) error {
-	if err := s.janitor.erase(ctx, s.projector.lastReached()); err != nil {
-		return err
-	}
-	d := s.newDraft()
-	d.m.Erasing = false
-	return s.commit(ctx, d)
 }
 
 // isDone reports whether the last commit has all that a task asks for.

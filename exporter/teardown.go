@@ -52,7 +52,8 @@ func (e *Exporter) Teardown(ctx context.Context, purge bool) (removed []string, 
 			return err
 		}
 		freed, err := e.detach(ctx, m)
-		if removed = append(removed, freed...); err != nil {
+		removed = append(removed, freed...)
+		if err != nil {
 			return err
 		}
 		if m, err = w.markTornDown(ctx, true); err != nil || !purge {
@@ -83,7 +84,8 @@ func (e *Exporter) detach(ctx context.Context, m *manifest.Manifest) ([]string, 
 // markTornDown commits the phase first, so that no writer goes on, and forgets the slot once it is gone.
 func (w *writer) markTornDown(ctx context.Context, freed bool) (*manifest.Manifest, error) {
 	m, version, err := w.loadOwnManifest(ctx, w.store)
-	if w.latest = m; err != nil || m.Phase == manifest.TornDown && (!freed || m.Source.Slot == "") {
+	w.latest = m
+	if err != nil || m.Phase == manifest.TornDown && (!freed || m.Source.Slot == "") {
 		return m, err
 	}
 	// After a stall, the manifest may be that of a rival who has initialised the lake again.
@@ -92,7 +94,8 @@ func (w *writer) markTornDown(ctx context.Context, freed bool) (*manifest.Manife
 	}
 	m = m.Next(time.Now())
 	m.Phase = manifest.TornDown
-	if m.Epoch++; freed {
+	m.Epoch++
+	if freed {
 		m.Source.Slot, m.Source.Publication = "", ""
 	}
 	_, err = m.Store(ctx, w.store, version)

@@ -89,7 +89,8 @@ type condition struct {
 func (c *condition) fold(to, values rows.Row) (rows.Row, error) {
 	for i := range c.columns {
 		var cell rows.Cell
-		if cell, values = values.Next(); cell.State != rows.Present || !slices.Contains(c.collated, i) {
+		cell, values = values.Next()
+		if cell.State != rows.Present || !slices.Contains(c.collated, i) {
 			to = rows.AppendCell(to, cell)
 			continue
 		}
@@ -160,7 +161,8 @@ func (e *expander) want(pattern rows.Row) (map[*trackedRow]bool, error) {
 		return matching, err
 	}
 	matching, e.wantsMore = map[*trackedRow]bool{}, true
-	if c.rows[string(values)] = matching; c.collated != nil {
+	c.rows[string(values)] = matching
+	if c.collated != nil {
 		folded, _ := c.fold(nil, values) // it passed in lookUp
 		c.folded[string(folded)] = true
 	}
@@ -173,7 +175,8 @@ func (e *expander) addCondition(name string, columns []int) error {
 		if !slices.Contains(e.cascades.Collated, column) {
 			continue
 		}
-		if c.collated = append(c.collated, i); e.table.Schema().Columns[column].Hashed {
+		c.collated = append(c.collated, i)
+		if e.table.Schema().Columns[column].Hashed {
 			return errCascadeText
 		}
 	}
@@ -244,7 +247,8 @@ func (e *expander) setsOf(cells []rows.Cell) (sets []map[*trackedRow]bool, err e
 		var values rows.Row
 		unsent := 0
 		for _, column := range c.columns {
-			if values = rows.AppendCell(values, cells[column]); cells[column].State == rows.Unchanged {
+			values = rows.AppendCell(values, cells[column])
+			if cells[column].State == rows.Unchanged {
 				unsent++
 			}
 		}
@@ -279,7 +283,8 @@ func (e *expander) track(row rows.Row) error {
 		set[tracked] = true
 	}
 	e.tracked[tracked.key] = append(e.tracked[tracked.key], tracked)
-	if e.used += int64(len(tracked.row) + overhead); e.used > e.limit {
+	e.used += int64(len(tracked.row) + overhead)
+	if e.used > e.limit {
 		return errCascadeLarge
 	}
 	return nil

@@ -58,7 +58,8 @@ func (s *Stage) Compare(ctx context.Context, t *Table, sizes map[string]int64, c
 	ranges := keyRange{}.split(summary.Marks)
 	results := make([]Comparison, len(ranges))
 	tasks, ctx := errgroup.WithContext(ctx)
-	if tasks.SetLimit(s.Workers); summary.Largest > hugeRow {
+	tasks.SetLimit(s.Workers)
+	if summary.Largest > hugeRow {
 		tasks.SetLimit(1)
 	}
 	for i, keys := range ranges {

@@ -102,7 +102,8 @@ func (e *editSorter) file(key []byte, ed edit) error {
 	if err := e.writer.Add(key, e.encoded); err != nil {
 		return err
 	}
-	if e.count++; e.count%e.markEvery == 0 {
+	e.count++
+	if e.count%e.markEvery == 0 {
 		e.writer.Mark(key)
 	}
 	return nil
@@ -124,7 +125,8 @@ func (e *editSorter) add(change *loggedChange, feed *feedWriter) error {
 		ed.kind = deleteRow
 		return e.file(oldKey, ed)
 	case !keyChanged:
-		if ed.kind = updateRow; !complete {
+		ed.kind = updateRow
+		if !complete {
 			ed.kind = patchRow
 		}
 		return e.file(newKey, ed)
@@ -153,7 +155,8 @@ func (e *editSorter) move(oldKey, newKey []byte, ed edit) error {
 		return fmt.Errorf("%w: rows changed their keys, and the source left some of their values out", ErrReload)
 	}
 	from, movedBefore := e.origins[string(oldKey)]
-	if ed.kind = patchRow; !movedBefore {
+	ed.kind = patchRow
+	if !movedBefore {
 		e.moves++
 		from = origin{key: bytes.Clone(oldKey), moved: e.moves}
 		ed.kind, ed.moved = moveRow, from.moved

@@ -165,7 +165,8 @@ func (w *feedWriter) complete(cells, row rows.Row) error {
 			out = rows.AppendCell(out, cell)
 		}
 	}
-	if out = append(out, cells...); len(unsent) == 0 {
+	out = append(out, cells...)
+	if len(unsent) == 0 {
 		out = rows.AppendNull(out)
 	} else {
 		out = rows.AppendValue(out, unsent)

@@ -48,7 +48,8 @@ func (s *Stage) foldSpans(ctx context.Context, t *Table, spans []span, added *Ro
 		}
 		parts, done = slices.Concat(parts, t.Parts.Data[done:sp.first], built), sp.end
 	}
-	if parts = append(parts, t.Parts.Data[done:]...); len(parts) > 0 {
+	parts = append(parts, t.Parts.Data[done:]...)
+	if len(parts) > 0 {
 		return parts, nil
 	}
 	// An empty table has an empty part, which gives readers its schema.

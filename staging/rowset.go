@@ -96,7 +96,8 @@ func (it *rowIterator) next() {
 		it.key, it.row = it.records.Key, it.records.Value
 		return
 	}
-	if it.more = it.ahead; !it.more {
+	it.more = it.ahead
+	if !it.more {
 		return
 	}
 	it.key, it.row = append(it.key[:0], it.records.Key...), it.row[:0]

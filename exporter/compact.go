@@ -1,0 +1,74 @@
+package exporter
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/lakefeed/lakefeed/manifest"
+)
+
+// routineCompactionDue reports whether the writer should compact without being asked.
+func (s *session) routineCompactionDue(m *manifest.Manifest) bool {
+	streams := (s.goal == untilStopped || s.goal == untilCaughtUp) && m.Phase == manifest.Streaming
+	underWay := slices.ContainsFunc(s.tasks, func(t *task) bool { return t.Kind == compactRequest })
+	return streams && !underWay && time.Since(m.CompactedAt) >= compactEvery
+}
+
+// foldedFor reports whether the last full fold covers what a task waits for.
+func (s *session) foldedFor(t *task) bool {
+	last := s.folds.last
+	return last != nil && (t.target == "" || s.source.Reached(last.at.Position, t.target))
+}
+
+// tasksWantFold reports whether a task waits for nothing but a full fold.
+func (s *session) tasksWantFold() bool {
+	return slices.ContainsFunc(s.tasks, func(t *task) bool {
+		toCompact := t.Kind == compactRequest && !t.compacted && !s.foldedFor(t)
+		toFinish := s.isGoal(t) && t.Kind != verifyRequest && t.Kind != compactRequest && !s.loadsUnderWay()
+		return t.begun && (toCompact || toFinish) && (t.target == "" || s.reached(t.target))
+	})
+}
+
+// compactIfDue renews the base folders from a full fold, and trims the Iceberg history.
+func (s *session) compactIfDue(d *draft) {
+	for _, t := range s.tasks {
+		if t.Kind != compactRequest || t.compacted || t.finished {
+			continue
+		}
+		folded := s.foldedFor(t) && !s.folds.wanted && s.folds.job == nil
+		awaitsLoads := t.Expire && s.followsLog() && anyLoading(d.m, d.m.TableNames())
+		if !folded || awaitsLoads {
+			continue
+		}
+		for name, entry := range d.m.Tables {
+			if !entry.HasData() || entry.Status == manifest.Loading || s.loads.damaged[name] != nil {
+				continue
+			}
+			snapshot := d.snapshot(name)
+			snapshot.rewrite, snapshot.expire = true, snapshot.expire || t.Expire
+			entry = d.edit(name)
+			if entry.Base.Parts != entry.Current.Parts {
+				entry.Base = renumbered(entry.Base, entry.Current)
+			}
+		}
+		t.compacted, d.m.CompactedAt, d.m.Erasing, d.changed = true, d.m.UpdatedAt, d.m.Erasing || t.Expire, true
+		s.erasingSince = d.m.Commit
+	}
+}
+
+// erasureDue reports whether the files that an expiry or a purge has dropped can be deleted now.
+func (s *session) erasureDue() bool {
+	reached := s.projector.lastReached().m
+	pinned := slices.ContainsFunc(s.pins(), func(m *manifest.Manifest) bool { return m.Commit < s.erasingSince })
+	return s.m.Erasing && reached != nil && reached.Commit >= s.erasingSince && !pinned
+}
+
+func (s *session) erase(ctx context.Context) error {
+	if err := s.janitor.erase(ctx, s.projector.lastReached()); err != nil {
+		return err
+	}
+	d := s.newDraft()
+	d.m.Erasing = false
+	return s.commit(ctx, d)
+}
