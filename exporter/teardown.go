@@ -16,21 +16,36 @@ import (
 	"github.com/lakefeed/lakefeed/manifest"
 )
 
-// Teardown frees the source of the lake's slot and publication, and says what it removed. A running writer ends.
+// TeardownResult says what a teardown did, also if it then failed.
+type TeardownResult struct {
+	// Ended is set if the lake was not torn down before, and is now.
+	Ended   bool
+	Removed []string
+}
+
+// Teardown ends the lake's export, and frees the source of its slot and publication. A running writer ends.
 // With purge it also removes the lake's files and Glue tables. It is safe to repeat.
-func (e *Exporter) Teardown(ctx context.Context, purge bool) (removed []string, err error) {
+func (e *Exporter) Teardown(ctx context.Context, purge bool) (TeardownResult, error) {
+	var m *manifest.Manifest
 	store, err := e.openStore(ctx)
 	if err == nil {
-		_, _, err = e.loadOwnManifest(ctx, store)
+		m, _, err = e.loadOwnManifest(ctx, store)
 	}
 	if err != nil {
 		// The source must not suffer for a lake that is gone or out of reach.
 		removed, detachErr := e.detach(ctx, nil)
 		if errors.Is(err, manifest.ErrNoLake) || detachErr != nil {
-			return removed, detachErr
+			return TeardownResult{Removed: removed}, detachErr
 		}
-		return removed, problem.New("the source is freed, but the lake was not changed: %w", err).WithTry("run lakefeed teardown again once the lake can be read")
+		return TeardownResult{Removed: removed}, problem.New("the source is freed, but the lake was not changed: %w", err).
+			WithTry("run lakefeed teardown again once the lake can be read")
 	}
+	removed, err := e.tearDownLake(ctx, store, purge)
+	return TeardownResult{Ended: err == nil && m.Phase != manifest.TornDown, Removed: removed}, err
+}
+
+// tearDownLake takes the lease from any writer, and then does the work.
+func (e *Exporter) tearDownLake(ctx context.Context, store objstore.Store, purge bool) (removed []string, err error) {
 	key, err := leaveRequest(ctx, store, request{Kind: teardownRequest})
 	if err != nil {
 		return nil, err

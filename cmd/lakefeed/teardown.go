@@ -14,7 +14,7 @@ func (a *app) teardownCommand() *cobra.Command {
 	var purge, yes bool
 	cmd := &cobra.Command{
 		Use:   "teardown",
-		Short: "Drop the slot and the publication",
+		Short: "End the export, and drop the slot and the publication",
 		Long: `Drop the lake's slot and publication, so that the source keeps no log for it. It is safe to repeat.
 The data and the Glue tables stay queryable, also throughout the next init, unless --purge removes them.`,
 		Example: `  lakefeed teardown
@@ -29,11 +29,14 @@ The data and the Glue tables stay queryable, also throughout the next init, unle
 				return problem.Usage("--purge deletes the lake's data and Glue tables for good").WithTry("add --yes to confirm")
 			}
 			return a.run(cmd, required, func(ctx context.Context, e *exporter.Exporter) error {
-				removed, err := e.Teardown(ctx, purge)
-				for _, thing := range removed {
+				result, err := e.Teardown(ctx, purge)
+				for _, thing := range result.Removed {
 					a.out.line("Removed %s.", thing)
 				}
-				if err == nil && len(removed) == 0 {
+				switch {
+				case result.Ended && !purge:
+					a.out.line("Ended the export. The data stays queryable, and lakefeed init starts it again.")
+				case err == nil && len(result.Removed) == 0:
 					a.out.line("There was nothing to remove.")
 				}
 				return err

@@ -93,6 +93,17 @@ func TestTeardownKeepsTheDataUnlessItPurges(t *testing.T) {
 	require.Empty(t, l.glue.TableNames(l.name))
 }
 
+func TestTeardownSaysWhetherItEndedTheExport(t *testing.T) {
+	forBothKinds(t, func(t *testing.T, src *source) {
+		l := newLake(src.createShop())
+		l.run("init")
+		first := l.run("teardown")
+		require.Contains(t, first, "Ended the export")
+		require.NotContains(t, first, "nothing to remove")
+		require.Contains(t, l.run("teardown"), "There was nothing to remove")
+	})
+}
+
 func TestTeardownFreesTheSourceWhileStorageIsDown(t *testing.T) {
 	t.Parallel()
 	l := newLake(newPostgres(t).createShop()).onAWS()

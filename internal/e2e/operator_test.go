@@ -113,6 +113,18 @@ func TestDiscoverWritesAConfigurationThatWorks(t *testing.T) {
 	})
 }
 
+func TestDiscoverLeavesTheNewPublicationToPreflight(t *testing.T) {
+	t.Parallel()
+	src := newPostgres(t).createShop()
+	user, url := src.createUser("cdc")
+	src.runf("ALTER ROLE %[1]s REPLICATION; GRANT SELECT ON ALL TABLES IN SCHEMA public TO %[1]s;", user)
+	l := newLake(src).connectTo(url)
+	advice := l.run("discover", "--source", url)
+	require.Contains(t, advice, "lakefeed preflight")
+	require.NotContains(t, advice, "CREATE PUBLICATION")
+	require.Equal(t, 1, strings.Count(l.exits(1, "preflight", "CREATE PUBLICATION"), "CREATE PUBLICATION"))
+}
+
 func TestTheMonitorFollowsTheRunAndShowsNoSecret(t *testing.T) {
 	t.Parallel()
 	src := newPostgres(t).createShop()

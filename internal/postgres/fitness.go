@@ -124,8 +124,13 @@ func (d *describer) unpublished(t *tree) *problem.Error {
 		return problem.New("it is not in publication %s, which lakefeed did not make and does not alter", p.name).
 			WithTry("%s", p.addStatement([]string{root.SQLName}))
 	case !root.Owned:
+		// A publication is created once for all tables, under a name that depends on the lake's location.
+		remedy := "create the publication as lakefeed preflight shows"
+		if p.exists() {
+			remedy = p.addStatement([]string{root.SQLName})
+		}
 		return problem.New("user %s does not own it, and only an owner can publish a table", d.user).
-			WithTry("as a superuser: %s (or GRANT %s TO %s;)", p.addStatement([]string{root.SQLName}), root.Owner, quoteName(d.user))
+			WithTry("as a superuser: %s (or GRANT %s TO %s;)", remedy, root.Owner, quoteName(d.user))
 	}
 	return nil
 }
