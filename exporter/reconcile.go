@@ -22,19 +22,14 @@ func (s *session) reconcile(ctx context.Context, d *draft, tables *survey, got *
 	r := &reconciler{session: s, d: d, got: got, drifts: map[string]source.Drift{}, postponed: tables.postponed}
 	replay := s.missedNewTable(d, tables, got)
 	for _, v := range tables.verdicts {
-		name := v.table.FullName()
-		if v.plan != nil && s.followed[name] == nil {
+		if v.plan == nil {
+			continue
+		}
+		if s.followed[v.table.FullName()] == nil {
 			r.takeUp(v)
 		}
-		if f := s.followed[name]; f != nil && v.plan != nil {
-			drift := s.source.Compare(f.known, v.table)
-			if _, invalid := got.invalid[name]; drift.Kind == source.Reshaped && (invalid || got.batches[name] != nil) {
-				if s.census.replays >= maxReplays {
-					drift.Kind = source.Rewritten
-				}
-				replay = replay || drift.Kind == source.Reshaped
-			}
-			r.drifts[name] = drift
+		if r.noteDrift(v) {
+			replay = true
 		}
 	}
 	s.census.replays++
@@ -100,6 +95,24 @@ func (r *reconciler) takeUp(v verdict) {
 			r.followed[name] = &followedTable{plan: p, known: staged.Source, load: keptLoad(p, staged, r.d.m.Stamp())}
 		}
 	}
+}
+
+// noteDrift compares a followed table with its new description, and reports whether its changes have to be
+// received again.
+func (r *reconciler) noteDrift(v verdict) (replay bool) {
+	name := v.table.FullName()
+	f := r.followed[name]
+	if f == nil {
+		return false
+	}
+	drift := r.source.Compare(f.known, v.table)
+	_, invalid := r.got.invalid[name]
+	replay = drift.Kind == source.Reshaped && (invalid || r.got.batches[name] != nil)
+	if replay && r.census.replays >= maxReplays {
+		drift.Kind, replay = source.Rewritten, false
+	}
+	r.drifts[name] = drift
+	return replay
 }
 
 // settle acts on the verdict on one table.

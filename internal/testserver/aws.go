@@ -105,9 +105,6 @@ func (m *MinIO) Start() error {
 	return m.launch(cmd, syscall.SIGKILL, m.answers("/minio/health/cluster"))
 }
 
-// Crash kills the store and keeps its files.
-func (m *MinIO) Crash() error { return m.process.Stop(syscall.SIGKILL) }
-
 // Moto is a throwaway Glue catalog.
 type Moto struct{ httpServer }
 
