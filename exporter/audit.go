@@ -27,7 +27,7 @@ func (j *janitor) audit(ctx context.Context, m *manifest.Manifest, takeover bool
 	}
 	var budget atomic.Int64
 	budget.Store(maxMetadataChecks)
-	return inParallel(ctx, names, func(ctx context.Context, name string) error {
+	return requestEach(ctx, names, func(ctx context.Context, name string) error {
 		entry := m.Tables[name]
 		a := &tableAudit{janitor: j, entry: entry, listing: listing[entry.Path], budget: &budget, found: map[string]objstore.Object{}}
 		for _, object := range a.listing {

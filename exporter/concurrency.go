@@ -15,8 +15,17 @@ func sortedKeys[V any](m map[string]V) []string { return slices.Sorted(maps.Keys
 
 // inParallel calls do for each item, and stops at the first error.
 func inParallel[T any](ctx context.Context, items []T, do func(context.Context, T) error) error {
+	return fanOut(ctx, parallelTables, items, do)
+}
+
+// requestEach is inParallel for work that holds no rows, and only waits for the store.
+func requestEach[T any](ctx context.Context, items []T, do func(context.Context, T) error) error {
+	return fanOut(ctx, parallelRequests, items, do)
+}
+
+func fanOut[T any](ctx context.Context, limit int, items []T, do func(context.Context, T) error) error {
 	tasks, tasksCtx := errgroup.WithContext(ctx)
-	tasks.SetLimit(parallelTables)
+	tasks.SetLimit(limit)
 	for _, item := range items {
 		if tasksCtx.Err() != nil {
 			break

@@ -19,9 +19,8 @@ type deferredPuts struct {
 }
 
 func newDeferredPuts(ctx context.Context, store objstore.Store) *deferredPuts {
-	const inFlight = 4 * parallelTables
 	d := &deferredPuts{Store: store, ctx: ctx}
-	d.puts.SetLimit(inFlight)
+	d.puts.SetLimit(parallelRequests)
 	return d
 }
 

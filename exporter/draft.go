@@ -99,7 +99,7 @@ func (s *session) commit(ctx context.Context, d *draft) (err error) {
 	for name := range d.snapshots {
 		openers[name] = s.opener(name)
 	}
-	err = inParallel(ctx, sortedKeys(d.snapshots), func(ctx context.Context, name string) error {
+	err = requestEach(ctx, sortedKeys(d.snapshots), func(ctx context.Context, name string) error {
 		err := s.writeSnapshots(ctx, d, name, openers[name])
 		if isDamage(err) && d.snapshots[name].table == nil {
 			s.postDamage(name, err)

@@ -172,7 +172,7 @@ func (j *janitor) sweep(ctx context.Context, by projected, erasing bool) error {
 	}
 	var deleted sync.Map
 	var count atomic.Int64
-	err = inParallel(ctx, names, func(ctx context.Context, name string) error {
+	err = requestEach(ctx, names, func(ctx context.Context, name string) error {
 		listed, err := j.listedKeys(ctx, roots, name)
 		if isDamage(err) {
 			return nil // what a lost list held is not known, so all stays until the table is reloaded

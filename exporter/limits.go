@@ -17,7 +17,8 @@ const (
 	// idleRetainedBytes is the log that the source may keep before an idle commit frees it.
 	idleRetainedBytes = 64 << 20
 	// parallelTables is how many tables are worked on at once, which is mostly waiting for the store.
-	parallelTables = 16
+	parallelTables   = 16
+	parallelRequests = 64
 )
 
 const (

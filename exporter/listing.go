@@ -25,7 +25,7 @@ func listFolders(ctx context.Context, store objstore.Store, folders []string) (m
 		return listing, err
 	}
 	var mu sync.Mutex
-	err := inParallel(ctx, folders, func(ctx context.Context, folder string) error {
+	err := requestEach(ctx, folders, func(ctx context.Context, folder string) error {
 		objects, err := store.List(ctx, folder+"/")
 		mu.Lock()
 		defer mu.Unlock()

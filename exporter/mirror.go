@@ -93,7 +93,7 @@ func (mr *mirror) sync(ctx context.Context, from, to *manifest.Manifest, recheck
 	unfinished = map[string]bool{}
 	var mu sync.Mutex
 	var first error
-	err = inParallel(ctx, jobs, func(ctx context.Context, j job) error {
+	err = requestEach(ctx, jobs, func(ctx context.Context, j job) error {
 		if err := mr.mend(ctx, j.folder, recheck[j.path]); err != nil {
 			if isDamage(err) {
 				mr.damaged(j.table, err)

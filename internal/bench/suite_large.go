@@ -84,33 +84,38 @@ func updateScattered(s *source, first, n int) string {
 func smallCommits(t *trial, small, large dataset) {
 	l := t.read(small).newLake("small", t.s3().near)
 	l.withGlue()
-	l.export("init")
-	w := l.start()
-	base := scatteredCommits(w)
+	w := l.startWithInit()
+	base := scatteredCommits(w, 0)
 	base.err = w.stop().err
 	t.record("1,000 updates of 3 million rows", base, check{What: "written", Value: float64(base.Output) / mib, Unit: " MiB", Limit: 1})
 
 	l = t.read(large).newLake("large", t.s3().near)
 	glue := l.withGlue()
-	l.export("init")
+	w = l.startWithInit()
+	warm := scatteredCommits(w, 0)
+	warm.err = w.stop().err
+	t.record("1,000 updates of 30 million rows", warm, timeRatio(warm, "the time at 3 million", base, 2), sizeRatio("the bytes at 3 million", warm.Output, base.Output, 2))
+
+	// Another writer starts with an empty cache.
 	w = l.start()
-	u := scatteredCommits(w)
+	cold := scatteredCommits(w, 10)
 	delays := freshness(w, glue)
 	whole := w.stop()
-	u.err = whole.err
-	t.record("1,000 updates of 30 million rows", u, timeRatio(u, "the time at 3 million", base, 2), sizeRatio("the bytes at 3 million", u.Output, base.Output, 2))
+	cold.err = whole.err
+	t.record("the same, after a restart", cold, timeRatio(cold, "a warm cache", warm, 0))
 	t.record("freshness at 5,000 changes a second", whole, check{What: "99th percentile", Value: percentile(delays, 99), Unit: " s", Limit: 3},
 		check{What: "median", Value: percentile(delays, 50), Unit: " s"}, underOneGiB(whole))
 }
 
-// scatteredCommits returns the median time and the most bytes of five commits, after one that warms the cache.
-func scatteredCommits(w *writer) (u usage) {
+// scatteredCommits returns the median time and the most bytes of five commits, after one that is not measured.
+// They update other rows than so many earlier commits did.
+func scatteredCommits(w *writer, earlier int) (u usage) {
 	const updates = 1000
-	w.commit(updates, updateScattered(w.source, 0, updates))
+	w.commit(updates, updateScattered(w.source, earlier*updates, updates))
 	var seconds []float64
 	for i := range 5 {
 		before := w.objects()
-		seconds = append(seconds, w.commit(updates, updateScattered(w.source, (i+1)*updates, updates)).Took.Seconds())
+		seconds = append(seconds, w.commit(updates, updateScattered(w.source, (earlier+i+1)*updates, updates)).Took.Seconds())
 		var written int64
 		for _, object := range w.objects() {
 			if !slices.Contains(before, object) && !strings.HasPrefix(object.Key, manifest.ControlFolder) {

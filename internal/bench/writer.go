@@ -2,14 +2,17 @@ package main
 
 import (
 	"bufio"
+	"context"
 	"encoding/json"
 	"fmt"
 	"io"
 	"os/exec"
+	"strings"
 	"syscall"
 	"time"
 
 	"github.com/lakefeed/lakefeed/internal/testserver"
+	"github.com/lakefeed/lakefeed/manifest"
 )
 
 // commit is what lakefeed logs of one.
@@ -31,7 +34,8 @@ type writer struct {
 }
 
 func (l *lake) start() *writer {
-	l.config += "flush: {interval_sec: 1}\n"
+	const everySecond = "flush: {interval_sec: 1}\n"
+	l.config = strings.TrimSuffix(l.config, everySecond) + everySecond
 	w := &writer{lake: l, cmd: l.command("start"), commits: make(chan commit, 10_000)}
 	if l.failure != nil {
 		return w
@@ -60,6 +64,23 @@ func (w *writer) readLog(log *io.PipeReader) {
 			w.commits <- c
 		}
 	}
+}
+
+// startWithInit starts a writer that loads the tables itself, and so has their files in its cache.
+func (l *lake) startWithInit() *writer {
+	w := l.start()
+	for deadline := time.Now().Add(l.trial.timeout); !w.fail(nil); time.Sleep(time.Second) {
+		m, _, err := manifest.Load(context.Background(), l.store)
+		if err == nil && m.Phase == manifest.Streaming {
+			if _, _, err = l.store.Get(context.Background(), manifest.CurrentFolder("public.t")+"/_SUCCESS"); err == nil {
+				break
+			}
+		}
+		if time.Now().After(deadline) {
+			w.fail(fmt.Errorf("lakefeed did not finish its init in %s", l.trial.timeout))
+		}
+	}
+	return w
 }
 
 // next waits for a commit.
