@@ -105,5 +105,6 @@ func TestAFeedWithoutASnapshotMissesNoChangeAfterDDL(t *testing.T) {
 	})
 	writer.stop()
 	l.run("start", "--once")
-	require.Regexp(t, "^liil?$", operations(l.feed("fresh")))
+	// The catalog can show a table before the log has its CREATE, which then makes a second load row.
+	require.Regexp(t, "^l(ii|lii|iil)$", operations(l.feed("fresh")))
 }
