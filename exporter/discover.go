@@ -116,8 +116,7 @@ func describeVerdict(v verdict) DiscoveredTable {
 		EstimatedRows: v.table.EstimatedRows, EstimatedBytes: v.table.EstimatedBytes,
 	}
 	if v.err != nil {
-		check := problem.CheckOf("", "", v.err)
-		t.Reason, t.Try = check.Detail, check.Try
+		t.Reason, t.Try = problem.Explain(v.err)
 	}
 	t.Included = t.Reason == ""
 	if !t.Included {

@@ -145,7 +145,7 @@ func (s *session) loadFailed(d *draft, name string, cause error) error {
 	}
 	s.health.note("load "+name, cause)
 	s.loads.failures[name], s.loads.retryAt[name] = failures+1, time.Now().Add(retryPause(failures))
-	check := problem.CheckOf(name, "", cause)
-	d.setStatus(name, manifest.Loading, "trying again: "+check.Detail, check.Try)
+	reason, try := problem.Explain(cause)
+	d.setStatus(name, manifest.Loading, "trying again: "+reason, try)
 	return nil
 }

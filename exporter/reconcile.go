@@ -258,10 +258,10 @@ func (s *session) reload(d *draft, name, reason string) {
 
 // fail stops following a table until something about it changes. It keeps its last good data.
 func (s *session) fail(d *draft, name string, cause error) {
-	check := problem.CheckOf(name, "", cause)
-	if d.setStatus(name, manifest.Failed, check.Detail, check.Try) {
+	reason, try := problem.Explain(cause)
+	if d.setStatus(name, manifest.Failed, reason, try) {
 		s.tracker.CountError()
-		s.log.Error("a table has failed", "table", name, "reason", check.Detail, "try", check.Try)
+		s.log.Error("a table has failed", "table", name, "reason", reason, "try", try)
 	}
 	if f := s.followed[name]; f != nil {
 		f.leaving, d.edit(name).FailedAs = true, f.plan.digest()

@@ -176,8 +176,8 @@ func (s *session) answer(ctx context.Context, t *task) error {
 		return t.err
 	}
 	if t.err != nil {
-		check := problem.CheckOf("", "", t.err)
-		answer.Error, answer.Try, answer.Usage = check.Detail, check.Try, problem.IsUsage(t.err)
+		answer.Error, answer.Try = problem.Explain(t.err)
+		answer.Usage = problem.IsUsage(t.err)
 	}
 	if t.Kind != auditRequest {
 		if err := writeControl(ctx, s.store, replyKey(t.key), answer); err != nil {

@@ -163,7 +163,8 @@ func (s *session) runVerification(ctx context.Context, v *verification, describe
 			s.postDamage(table.Name, err)
 		}
 		if isDamage(err) || misfit || errors.Is(err, source.ErrChanged) || errors.Is(err, source.ErrRowTooLarge) || errors.Is(err, staging.ErrReload) {
-			table.Problem, err = problem.CheckOf("", "", err).Detail, nil
+			table.Problem, _ = problem.Explain(err)
+			return nil
 		}
 		return err
 	})

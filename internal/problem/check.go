@@ -1,7 +1,5 @@
 package problem
 
-import "errors"
-
 // Verdict is the outcome of a Check.
 type Verdict string
 
@@ -26,8 +24,6 @@ func CheckOf(name, detail string, err error) Check {
 	if err == nil {
 		return Check{Name: name, Verdict: Pass, Detail: detail}
 	}
-	if e, ok := errors.AsType[*Error](err); ok {
-		return Check{Name: name, Verdict: Fail, Detail: e.Cause.Error(), Try: e.Try}
-	}
-	return Check{Name: name, Verdict: Fail, Detail: err.Error()}
+	cause, try := Explain(err)
+	return Check{Name: name, Verdict: Fail, Detail: cause, Try: try}
 }

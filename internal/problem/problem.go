@@ -41,6 +41,14 @@ func (e *Error) Error() string {
 
 func (e *Error) Unwrap() error { return e.Cause }
 
+// Explain splits an error into its cause and its way out, which is empty unless it is an *Error.
+func Explain(err error) (cause, try string) {
+	if e, ok := errors.AsType[*Error](err); ok {
+		return e.Cause.Error(), e.Try
+	}
+	return err.Error(), ""
+}
+
 // Is reports whether retrying err is pointless until someone acts.
 func Is(err error) bool {
 	_, ok := errors.AsType[*Error](err)
