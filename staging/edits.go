@@ -65,10 +65,9 @@ type origin struct {
 type editSorter struct {
 	sorter *spill.Sorter
 	writer *spill.Writer
-	shape  *shape
 	// Every markEvery-th key is marked, to split the edits into ranges.
 	count, markEvery int64
-	oldKeys, newKeys *keyMaker
+	keys             changeKeys
 	encoded          []byte
 	// origins is by the present key of each moved row.
 	origins    map[string]origin
@@ -82,8 +81,8 @@ func (s *Stage) newEditSorter(sh *shape, expected int64) *editSorter {
 	const marks, minRange, bytesPerOrigin = 256, 16, 128
 	sorter := spill.NewSorter(s.Dir, s.sortMemory)
 	return &editSorter{
-		sorter: sorter, writer: sorter.Writer(2), shape: sh, markEvery: max(minRange, expected/marks),
-		oldKeys: sh.keyMaker(), newKeys: sh.keyMaker(), origins: map[string]origin{}, maxOrigins: int(s.Memory / 4 / bytesPerOrigin),
+		sorter: sorter, writer: sorter.Writer(2), markEvery: max(minRange, expected/marks),
+		keys: sh.changeKeys(), origins: map[string]origin{}, maxOrigins: int(s.Memory / 4 / bytesPerOrigin),
 	}
 }
 
@@ -112,7 +111,7 @@ func (e *editSorter) file(key []byte, ed edit) error {
 // add files an insert, update or delete, and passes it to the feed.
 func (e *editSorter) add(change *loggedChange, feed *feedWriter) error {
 	ed := edit{maybeApplied: change.maybeApplied, row: change.New}
-	oldKey, newKey, keyChanged := e.keysOf(change.Change)
+	oldKey, newKey, keyChanged := e.keys.of(change.Change)
 	complete := change.Op != rows.Update || change.New.Complete()
 	var err error
 	if ed.feed, err = feed.add(change, keyChanged, !complete); err != nil {
@@ -138,16 +137,6 @@ func (e *editSorter) add(change *loggedChange, feed *feedWriter) error {
 	default:
 		return e.move(oldKey, newKey, ed)
 	}
-}
-
-func (e *editSorter) keysOf(change rows.Change) (oldKey, newKey []byte, changed bool) {
-	if len(change.Old) > 0 {
-		oldKey = e.oldKeys.ofRow(change.Old)
-	}
-	if len(change.New) > 0 {
-		newKey = e.newKeys.ofRow(change.New)
-	}
-	return oldKey, newKey, oldKey != nil && newKey != nil && !bytes.Equal(oldKey, newKey)
 }
 
 func (e *editSorter) move(oldKey, newKey []byte, ed edit) error {

@@ -74,13 +74,12 @@ func (f *Feed) AddLoad(at Transaction) error {
 
 // AddChanges adds changes as the source sent them, for a table that has no stored rows to complete them from.
 func (s *Stage) AddChanges(f *Feed, changes Changes) error {
-	sh := s.shapeOf(f.table)
-	keys := editSorter{oldKeys: sh.keyMaker(), newKeys: sh.keyMaker()}
+	keys := s.shapeOf(f.table).changeKeys()
 	return changes.each(f.table, func(change *loggedChange) error {
 		if change.Op >= rows.DeleteWhere {
 			return nil // which rows it reached is not known
 		}
-		_, _, keyChanged := keys.keysOf(change.Change)
+		_, _, keyChanged := keys.of(change.Change)
 		_, err := f.main.add(change, keyChanged, false)
 		return err
 	})

@@ -115,6 +115,22 @@ func (m *keyMaker) at(cursor *columnar.Cursor, row int) (key []byte, err error) 
 	return m.key, nil
 }
 
+// changeKeys builds both keys of a change, which are valid until the next change.
+type changeKeys struct{ before, after *keyMaker }
+
+func (sh *shape) changeKeys() changeKeys { return changeKeys{sh.keyMaker(), sh.keyMaker()} }
+
+// of gives nil for a row that the change does not have.
+func (k changeKeys) of(change rows.Change) (oldKey, newKey []byte, changed bool) {
+	if len(change.Old) > 0 {
+		oldKey = k.before.ofRow(change.Old)
+	}
+	if len(change.New) > 0 {
+		newKey = k.after.ofRow(change.New)
+	}
+	return oldKey, newKey, oldKey != nil && newKey != nil && !bytes.Equal(oldKey, newKey)
+}
+
 // appendKeyCell writes 0 for null, and otherwise 1 and the value: numbers big-endian with their sign flipped, and
 // other values with each zero byte followed by 0xff, and 0 1 at the end.
 func appendKeyCell(key []byte, t manifest.Type, cell rows.Cell) []byte {
