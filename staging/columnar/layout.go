@@ -32,7 +32,7 @@ type Layout struct {
 }
 
 var codecs = map[string]compress.Codec{
-	"zstd":   &zstd.Codec{Level: zstd.SpeedFastest},
+	"zstd":   &zstdCodec{zstd.Codec{Level: zstd.SpeedFastest}},
 	"snappy": &snappy.Codec{},
 	"gzip":   &gzip.Codec{Level: gzip.BestSpeed},
 	"none":   &uncompressed.Codec{},
