@@ -24,7 +24,7 @@ const (
 )
 
 var (
-	powersOfTen = [...]uint32{1, 10, 100, 1000, 10000}
+	powersOfTen = [...]uint64{1, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15, 1e16, 1e17, 1e18}
 	notFinite   = map[uint16]string{signNaN: "NaN", signInfinity: "Infinity", signNegativeInfinity: "-Infinity"}
 )
 
@@ -67,22 +67,26 @@ func binaryNumeric(row rows.Row, value []byte, want manifest.Type) (rows.Row, er
 
 // unscale reads the first places decimal digits as an integer. It fails if that overflows or leaves out any but zeros.
 func unscale(digits []byte, places int) (u rows.Unscaled, fits bool) {
+	// Most values are worked out in one word.
+	if sent := 2 * len(digits); max(places, sent) < len(powersOfTen) && places >= 0 {
+		for ; len(digits) >= 2; digits = digits[2:] {
+			u.Low = u.Low*10000 + uint64(binary.BigEndian.Uint16(digits))
+		}
+		factor, divisor := powersOfTen[max(0, places-sent)], powersOfTen[max(0, sent-places)]
+		return rows.Unscaled{Low: u.Low / divisor * factor}, u.Low%divisor == 0
+	}
 	fits = true
 	for ; fits && len(digits) >= 2; digits = digits[2:] {
-		digit := uint32(binary.BigEndian.Uint16(digits))
-		taken := min(max(places, 0), 4)
-		if taken < 4 {
-			divisor := powersOfTen[4-taken]
-			if digit%divisor != 0 {
-				return u, false
-			}
-			digit /= divisor
+		digit, taken := uint64(binary.BigEndian.Uint16(digits)), min(max(places, 0), 4)
+		divisor := powersOfTen[4-taken]
+		if digit%divisor != 0 {
+			return u, false
 		}
-		u, fits = u.MulAdd(uint64(powersOfTen[taken]), uint64(digit))
+		u, fits = u.MulAdd(powersOfTen[taken], digit/divisor)
 		places -= 4
 	}
 	for ; fits && places > 0; places -= 4 {
-		u, fits = u.MulAdd(uint64(powersOfTen[min(places, 4)]), 0)
+		u, fits = u.MulAdd(powersOfTen[min(places, 4)], 0)
 	}
 	return u, fits
 }

@@ -61,6 +61,7 @@ func (s *snapshot) Ranges(ctx context.Context, table *manifest.SourceTable) ([]s
 }
 
 func (e extent) split(relation uint32, rangeBytes int64) []source.Range {
+	rangeBytes = source.RangeSize(e.Bytes, rangeBytes)
 	count := max(1, min((e.Bytes+rangeBytes-1)/rangeBytes, e.Blocks))
 	ranges := make([]source.Range, count)
 	for i := range count {

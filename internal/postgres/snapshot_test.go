@@ -18,7 +18,7 @@ func TestRangesCoverATableOnceInThisSnapshotAndLaterOnes(t *testing.T) {
 	first, table := f.attach(), f.stored("t")
 	ranges, err := first.Ranges(f.ctx, table)
 	require.NoError(t, err)
-	require.Len(t, ranges, 2)
+	require.Len(t, ranges, 14)
 	f.exec(`INSERT INTO t SELECT generate_series(7001, 7100)`)
 	for count, snapshot := range map[int]source.Snapshot{7000: first, 7100: f.snapshot()} {
 		var group errgroup.Group
