@@ -19,6 +19,8 @@ const (
 	// parallelTables is how many tables are worked on at once, which is mostly waiting for the store.
 	parallelTables   = 16
 	parallelRequests = 64
+	// parallelChecks is how many of one table's files are read at once to check their content.
+	parallelChecks = 4
 )
 
 const (

@@ -150,7 +150,7 @@ func (l *loader) loadOnce(read tableRead) (err error) {
 		progress.Add(count)
 		l.session.log.Info("resuming a table", "table", p.name, "ranges_left", len(ranges), "ranges", len(begun.Ranges))
 	}
-	if err := l.readRanges(ctx, p, ranges, set, progress.Add); err != nil {
+	if err := l.readInto(ctx, p, ranges, set, progress.Add); err != nil {
 		return err
 	}
 	progress.Writing()

@@ -3,10 +3,8 @@ package exporter
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 
-	"github.com/lakefeed/lakefeed/internal/objstore"
 	"github.com/lakefeed/lakefeed/internal/problem"
 	"github.com/lakefeed/lakefeed/internal/source"
 	"github.com/lakefeed/lakefeed/manifest"
@@ -157,7 +155,10 @@ func (s *session) runVerification(ctx context.Context, v *verification, describe
 		if table.Problem != "" {
 			return nil
 		}
-		err := s.verifyTable(ctx, r, table)
+		err := atOnce(
+			func() error { return s.compareRows(ctx, r, table) },
+			func() error { return s.verifyCurrentFolder(ctx, table.entry) },
+		)
 		_, misfit := errors.AsType[*source.MisfitError](err)
 		if isDamage(err) {
 			s.postDamage(table.Name, err)
@@ -171,85 +172,6 @@ func (s *session) runVerification(ctx context.Context, v *verification, describe
 	v.result.Position = snapshot.Position()
 	for _, table := range v.tables {
 		v.result.Tables = append(v.result.Tables, table.TableVerdict)
-	}
-	return err
-}
-
-func (s *session) verifyTable(ctx context.Context, r *reader, check *tableCheck) error {
-	entry, schema := check.entry, check.plan.schema
-	progress := s.tracker.StartLoad(check.Name, entry.RowCount)
-	defer progress.Done()
-	ranges, err := r.snapshot.Ranges(ctx, check.plan.read)
-	if err != nil {
-		return err
-	}
-	expected := r.stage.NewRowSet(schema)
-	defer expected.Close()
-	if err := r.readRanges(ctx, check.plan, ranges, expected, progress.Add); err != nil {
-		return err
-	}
-	listing, err := s.store.List(ctx, entry.Path+"/")
-	if err != nil {
-		return err
-	}
-	sizes := map[string]int64{}
-	for _, object := range listing {
-		sizes[object.Key] = object.Size
-	}
-	stage := r.stage.Uncached()
-	table, err := stage.Open(ctx, entry.Path, schema, entry.Parts, entry.Overlay)
-	if err != nil {
-		return err
-	}
-	changes := staging.Changes{
-		Batches: check.held,
-		Skip: func(transaction manifest.Position) bool {
-			return !s.source.Includes(r.snapshot.Position(), transaction)
-		},
-	}
-	found, err := stage.Compare(ctx, table, sizes, changes, expected)
-	check.Rows, check.Missing, check.Extra, check.Differing, check.Examples = found.Rows, found.Missing, found.Extra, found.Differing, found.Examples
-	if err != nil {
-		return err
-	}
-	return s.verifyCurrentFolder(ctx, entry)
-}
-
-// verifyCurrentFolder checks the content of the copies that readers without Iceberg see. A folder that is being
-// changed, or has moved on, is left to a later verification.
-func (s *session) verifyCurrentFolder(ctx context.Context, entry *manifest.Table) error {
-	mirror := s.projector.mirror
-	folder := mirror.foldersOf(entry)[1]
-	list, err := mirror.lists.load(ctx, folder.content.Parts)
-	if err != nil {
-		return err
-	}
-	marked := func() bool {
-		mark, _, _ := readControl[success](ctx, s.store, folder.path+"/"+successName) // unreadable counts as moved
-		return mark.Commit == folder.content.Commit && mark.Time.Equal(folder.content.Time)
-	}
-	// A whole refresh may fit between two requests, so the mark is read on both sides of the listing.
-	look := func() (listing []objstore.Object, moved bool) {
-		before := marked()
-		listing, err := s.store.List(ctx, folder.path+"/")
-		return listing, err != nil || !before || !marked() ||
-			slices.ContainsFunc(listing, func(o objstore.Object) bool { return o.Key == folder.path+"/"+folder.guard })
-	}
-	listing, moved := look()
-	if moved {
-		return nil
-	}
-	changes, err := mirror.compare(ctx, folder, listing)
-	if err == nil && len(changes.deletes) > 0 {
-		err = fmt.Errorf("%w: %s does not belong in its folder", manifest.ErrDamaged, changes.deletes[0])
-	}
-	for i := 0; i < len(list.Data) && err == nil; i++ {
-		err = s.background.CheckFile(ctx, folder.path+"/"+folder.name(i, &list.Data[i]), list.Data[i])
-	}
-	if isDamage(err) {
-		if _, moved := look(); moved {
-			return nil
-		}
 	}
 	return err
 }

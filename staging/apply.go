@@ -22,7 +22,7 @@ func (s *Stage) Apply(ctx context.Context, t *Table, changes Changes, o ApplyOpt
 		s.hugeRows.Lock()
 		defer s.hugeRows.Unlock()
 	}
-	out, err := s.resolve(ctx, t, changes, o.Feed.writer())
+	out, err := s.resolve(ctx, t, changes, o)
 	if err != nil {
 		return nil, err
 	}

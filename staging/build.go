@@ -17,7 +17,8 @@ import (
 // written and uploaded on a goroutine of its own.
 func (s *Stage) build(ctx context.Context, t *Table, parts []manifest.File, span keyRange, added *RowSet, target fileTarget) ([]manifest.File, error) {
 	tasks, ctx := errgroup.WithContext(ctx)
-	inOrder := make(chan chan piece, s.Workers)
+	// Segments differ widely in size, so workers may run ahead of a long one.
+	inOrder := make(chan chan piece, 2*s.Workers)
 	tasks.Go(func() error {
 		defer close(inOrder)
 		summary := added.sorter.Summary()
@@ -25,6 +26,12 @@ func (s *Stage) build(ctx context.Context, t *Table, parts []manifest.File, span
 			weight := int64(1)
 			if summary.Largest > hugeRow || slices.ContainsFunc(seg.groups, func(g oldGroup) bool { return hasHugeRows(g.Group) }) {
 				weight = int64(s.Workers)
+			}
+			for _, group := range seg.groups {
+				// Earlier segments keep the workers busy meanwhile.
+				if !seg.intact && group.dead < group.Rows {
+					s.cache.Prefetch(ctx, group.file.Key, group.file.Size)
+				}
 			}
 			pieces := make(chan piece, 2)
 			if err := send(ctx, inOrder, pieces); err != nil {
@@ -153,7 +160,7 @@ func (d *dealer) startWriting(ctx context.Context) error {
 	if d.writer != nil {
 		return nil
 	}
-	if err := d.stage.uploads.Acquire(ctx, 1); err != nil {
+	if err := d.stage.transfers.Acquire(ctx, 1); err != nil {
 		return err
 	}
 	const queuedPieces = 4
@@ -163,7 +170,7 @@ func (d *dealer) startWriting(ctx context.Context) error {
 	}
 	d.files, d.waiting, d.writer = append(d.files, file), nil, pieces
 	d.tasks.Go(func() (err error) {
-		defer d.stage.uploads.Release(1)
+		defer d.stage.transfers.Release(1)
 		*file, err = d.stage.writeFile(ctx, d.target, func(writer *columnar.Writer) error {
 			return receive(ctx, pieces, func(p piece) error { return d.writePiece(ctx, writer, p) })
 		})
@@ -177,6 +184,7 @@ func (d *dealer) writePiece(ctx context.Context, writer *columnar.Writer, p piec
 		defer close(p.written)
 	}
 	if p.old != nil {
+		d.stage.cache.Prefetch(ctx, p.old.file.Key, p.old.file.Size)
 		opened, err := d.stage.open(ctx, d.table.Schema(), p.old.file)
 		if err != nil {
 			return err

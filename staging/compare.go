@@ -15,8 +15,6 @@ import (
 
 // Comparison is how a table differs from the rows that it should have.
 type Comparison struct {
-	// Rows is how many it should have.
-	Rows                      int64
 	Missing, Extra, Differing int64
 	// Examples has the first differences in key order.
 	Examples []Difference
@@ -32,16 +30,20 @@ type Difference struct {
 
 const maxExamples = 20
 
-// Compare checks the table, after the changes, against the expected rows. It takes the files' sizes, by key, from the
-// caller, trusts neither their order nor their writer, and writes nothing.
-func (s *Stage) Compare(ctx context.Context, t *Table, sizes map[string]int64, changes Changes, expected *RowSet) (Comparison, error) {
+// WithSizes returns the table with its files at the sizes that they have in the store, by key.
+func (t *Table) WithSizes(sizes map[string]int64) *Table {
 	stored := *t
-	t = &stored
-	t.Parts, t.Overlay = &manifest.FileList{Data: slices.Clone(t.Parts.Data)}, &manifest.FileList{Data: slices.Clone(t.Overlay.Data)}
-	for file := range t.dataFiles() {
+	stored.Parts, stored.Overlay = &manifest.FileList{Data: slices.Clone(t.Parts.Data)}, &manifest.FileList{Data: slices.Clone(t.Overlay.Data)}
+	for file := range stored.dataFiles() {
 		file.Size = sizes[file.Key]
 	}
-	out, err := s.resolve(ctx, t, changes, nil)
+	return &stored
+}
+
+// Compare checks the table, after the changes, against the expected rows. It trusts neither the order of the files'
+// rows nor their writer, and writes nothing.
+func (s *Stage) Compare(ctx context.Context, t *Table, changes Changes, expected *RowSet) (Comparison, error) {
+	out, err := s.resolve(ctx, t, changes, ApplyOptions{})
 	if err != nil {
 		return Comparison{}, err
 	}
@@ -73,7 +75,7 @@ func (s *Stage) Compare(ctx context.Context, t *Table, sizes map[string]int64, c
 		})
 	}
 	err = tasks.Wait()
-	total := Comparison{Rows: summary.Records}
+	var total Comparison
 	for _, r := range results {
 		total.Missing, total.Extra, total.Differing = total.Missing+r.Missing, total.Extra+r.Extra, total.Differing+r.Differing
 		total.Examples = append(total.Examples, r.Examples[:min(len(r.Examples), maxExamples-len(total.Examples))]...)

@@ -31,8 +31,20 @@ type match struct {
 
 func (m match) markIn(deleted positions) { deleted.add(m.group.file.Key, m.group.base+uint32(m.row)) }
 
-// appendRow is valid until the finder looks for another key.
-func (m match) appendRow(dst rows.Row) (rows.Row, error) { return m.group.AppendRow(dst, m.row) }
+// appendFilled appends a row with its unchanged cells taken from the match, whose other columns it does not read.
+// It has to be called before the finder looks for another key.
+func (m match) appendFilled(dst, row rows.Row) (_ rows.Row, err error) {
+	for column := 0; len(row) > 0; column++ {
+		var cell rows.Cell
+		if cell, row = row.Next(); cell.State == rows.Unchanged {
+			if cell, err = m.group.Cell(column, m.row); err != nil {
+				return nil, err
+			}
+		}
+		dst = rows.AppendCell(dst, cell)
+	}
+	return dst, nil
+}
 
 // reach opens the one row group that may have the key, if there is one.
 func (f *finder) reach(ctx context.Context, key []byte) (ok bool, err error) {

@@ -182,6 +182,20 @@ func sorted(all []rows.Row) []rows.Row {
 	return slices.SortedFunc(slices.Values(all), func(a, b rows.Row) int { return bytes.Compare(a, b) })
 }
 
+func digestOf(all ...rows.Row) (digest staging.Digest) {
+	for _, row := range all {
+		digest.Add(row)
+	}
+	return digest
+}
+
+func TestADigestCountsEqualRowsAndIgnoresTheirOrder(t *testing.T) {
+	one, two := rows.Append64(nil, 1), rows.Append64(nil, 2)
+	require.Equal(t, digestOf(one, two, two), digestOf(two, one, two))
+	require.NotEqual(t, digestOf(one, one), digestOf(two, two))
+	require.NotEqual(t, digestOf(one, two, two), digestOf(one, one, two))
+}
+
 func TestRandomHistoriesEndInTheModelsRowsAndASnapshotsFiles(t *testing.T) {
 	for seed := range uint64(100) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
@@ -200,7 +214,7 @@ func runHistory(t *testing.T, seed uint64) {
 	}
 	group := int64(oneOf(600, 4000, 1<<20))
 	options := staging.Options{
-		Store: memstore.New(), Memory: int64(oneOf(200<<10, 64<<20)), Cache: int64(oneOf(0, 200<<10)),
+		Store: memstore.New(), Memory: int64(oneOf(200<<10, 64<<20)), Cache: int64(oneOf(0, 200<<10, 1<<30)),
 		Workers: oneOf(1, 2, 5), GroupBytes: group, PartBytes: group * int64(oneOf(2, 8)),
 	}
 	stage := newStage(t, options)
@@ -227,8 +241,14 @@ func runHistory(t *testing.T, seed uint64) {
 		for i := range oneOf(0, 1, 20, 300, 1000) {
 			require.NoError(t, batch.Add(transaction, uint64(i), m.change()))
 		}
+		changes := staging.Changes{Batches: []*staging.Batch{batch}}
+		if r.IntN(4) == 0 {
+			digest, err := stage.Digest(ctx, table, changes)
+			require.NoError(t, err)
+			require.Equal(t, digestOf(m.rows...), digest)
+		}
 		inline := commit == commits || fold == nil && r.IntN(6) == 0
-		table, err = stage.Apply(ctx, table, staging.Changes{Batches: []*staging.Batch{batch}}, staging.ApplyOptions{Stamp: stamp, Fold: inline})
+		table, err = stage.Apply(ctx, table, changes, staging.ApplyOptions{Stamp: stamp, Fold: inline})
 		require.NoError(t, err)
 		batch.Close()
 		require.NoError(t, stage.Save(ctx, table, stamp))

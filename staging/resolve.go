@@ -5,10 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/lakefeed/lakefeed/internal/rows"
+	"github.com/lakefeed/lakefeed/manifest"
 	"github.com/lakefeed/lakefeed/staging/spill"
 )
 
@@ -28,7 +30,8 @@ type outcome struct {
 
 // resolve works out the outcome of changes, and passes them to the feed if there is one.
 // The caller closes the added rows.
-func (s *Stage) resolve(ctx context.Context, t *Table, changes Changes, feed *feedWriter) (*outcome, error) {
+func (s *Stage) resolve(ctx context.Context, t *Table, changes Changes, o ApplyOptions) (*outcome, error) {
+	feed := o.Feed.writer()
 	count, _ := changes.size()
 	edits := s.newEditSorter(t.shape, count)
 	defer func() { edits.sorter.Close() }()
@@ -40,7 +43,7 @@ func (s *Stage) resolve(ctx context.Context, t *Table, changes Changes, feed *fe
 			return edits.add(change, feed)
 		}
 		if edits.awaited {
-			discarded, err := s.resolveEdits(ctx, t, edits, feed)
+			discarded, err := s.resolveEdits(ctx, t, edits, feed, false)
 			if err != nil {
 				return err
 			}
@@ -54,13 +57,16 @@ func (s *Stage) resolve(ctx context.Context, t *Table, changes Changes, feed *fe
 	if err != nil {
 		return nil, err
 	}
-	return s.resolveEdits(ctx, t, edits, feed)
+	return s.resolveEdits(ctx, t, edits, feed, o.Fold)
 }
 
 // resolveEdits works on ranges of keys in parallel.
-func (s *Stage) resolveEdits(ctx context.Context, t *Table, edits *editSorter, feed *feedWriter) (*outcome, error) {
+func (s *Stage) resolveEdits(ctx context.Context, t *Table, edits *editSorter, feed *feedWriter, folds bool) (*outcome, error) {
 	if err := edits.sorter.Finish(ctx, s.Workers); err != nil {
 		return nil, err
+	}
+	if folds {
+		s.prefetchEdited(ctx, t, edits.sorter)
 	}
 	summary := edits.sorter.Summary()
 	parallel := s.Workers
@@ -99,6 +105,34 @@ func (s *Stage) resolveEdits(ctx context.Context, t *Table, edits *editSorter, f
 	marked.deleted = t.deleted.with(out.deleted)
 	out.table = &marked
 	return out, nil
+}
+
+// prefetchEdited fetches the parts that a fold will rewrite before their keys are looked up, if the cache can keep
+// them until then.
+func (s *Stage) prefetchEdited(ctx context.Context, t *Table, edits *spill.Sorter) {
+	if s.Cache == 0 {
+		return
+	}
+	var edited []manifest.File
+	var size int64
+	for _, part := range t.Parts.Data {
+		if part.Rows == 0 {
+			continue
+		}
+		it := edits.Range(part.Groups[0].FirstKey, nil)
+		if it.Next() && bytes.Compare(it.Key, part.LastKey) <= 0 {
+			edited, size = append(edited, part), size+part.Size
+		}
+		it.Close()
+		if !s.cache.Fits(size) {
+			return
+		}
+	}
+	var fetches sync.WaitGroup
+	for _, part := range edited {
+		fetches.Go(func() { s.cache.Prefetch(ctx, part.Key, part.Size) })
+	}
+	fetches.Wait()
 }
 
 // resolver plays the edits of one key after another.
@@ -187,12 +221,12 @@ func (r *resolver) patch(e edit) (err error) {
 	if !r.exists {
 		return errRowMissing
 	}
-	if r.stored != nil {
-		if r.row, err = r.stored.appendRow(r.row[:0]); err != nil {
-			return err
-		}
+	if r.stored == nil {
+		r.spare = rows.AppendFilled(r.spare[:0], e.row, r.row)
+	} else if r.spare, err = r.stored.appendFilled(r.spare[:0], e.row); err != nil {
+		return err
 	}
-	r.row, r.spare, r.stored = rows.AppendFilled(r.spare[:0], e.row, r.row), r.row, nil
+	r.row, r.spare, r.stored = r.spare, r.row, nil
 	if e.kind == moveRow {
 		r.moved[e.moved], r.exists = bytes.Clone(r.row), false
 	}

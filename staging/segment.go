@@ -161,6 +161,7 @@ func (s *Stage) mergeSegment(ctx context.Context, t *Table, seg segment, set *Ro
 		return nil
 	}
 	out := &cutter{shape: t.shape, encoder: t.shape.encoders.Get().(*columnar.Encoder), emit: emit}
+	out.encoder.Idle = s.workers
 	for _, group := range seg.groups {
 		if group.dead == group.Rows {
 			continue

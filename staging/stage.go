@@ -73,9 +73,9 @@ type Stage struct {
 	cache                   *filecache.Cache
 	footers                 *lru.Cache[string, *columnar.File]
 	batchMemory, sortMemory *spill.Budget
-	// workers and uploads bound the encoding and the open files of this stage, apart from its Background.
-	workers, uploads *semaphore.Weighted
-	hugeRows         *sync.Mutex
+	// workers and transfers bound the encoding and the files under way of this stage, apart from its Background.
+	workers, transfers *semaphore.Weighted
+	hugeRows           *sync.Mutex
 }
 
 // New returns a stage.
@@ -96,7 +96,7 @@ func New(o Options) (*Stage, error) {
 func (s *Stage) Background() *Stage {
 	other := *s
 	other.workers = semaphore.NewWeighted(int64(s.Workers))
-	other.uploads = semaphore.NewWeighted(int64(s.Workers + remoteReads))
+	other.transfers = semaphore.NewWeighted(int64(s.Workers + remoteReads))
 	return &other
 }
 
@@ -126,7 +126,7 @@ func (s *Stage) Forget(gone func(key string) bool) {
 // CheckFile reads the object at key from the store, and returns manifest.ErrDamaged unless it has file's content.
 func (s *Stage) CheckFile(ctx context.Context, key string, file manifest.File) error {
 	file.Key = key
-	return columnar.CheckHash(filecache.New(s.Store, s.Dir, 0).Reader(ctx, key, file.Size), &file)
+	return columnar.CheckHash(ctx, filecache.New(s.Store, s.Dir, 0).Reader(ctx, key, file.Size), &file, s.transfers)
 }
 
 // openFile is a file with its footer and a reader.

@@ -4,11 +4,10 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
-	"hash/crc32"
 	"slices"
+	"sync"
 
 	"github.com/parquet-go/parquet-go/compress"
-	"github.com/parquet-go/parquet-go/encoding/rle"
 	"github.com/parquet-go/parquet-go/encoding/thrift"
 	"github.com/parquet-go/parquet-go/format"
 
@@ -19,213 +18,191 @@ import (
 // dictionaryEncoding is what version 1 pages call it, and what older readers know.
 const dictionaryEncoding = format.PlainDictionary //nolint:staticcheck // see above
 
-// chunkEncoder encodes one column of a row group.
-type chunkEncoder struct {
-	// The open page: a definition level for each value or gap, and the values in plain form (booleans a byte each).
+// openPage collects one column's cells: a definition level for each value or gap, and the values in plain form
+// (booleans a byte each).
+type openPage struct {
 	levels, plain []byte
 	width         int // of a value or element, or 0 for byte arrays
 	list          bool
 	repeats       []byte
-	firstRow      int64
+}
 
+func (p *openPage) addValue(value []byte) {
+	if p.width == 0 {
+		p.plain = binary.LittleEndian.AppendUint32(p.plain, uint32(len(value)))
+	}
+	p.plain = append(p.plain, value...)
+}
+
+func (p *openPage) addCell(cell rows.Cell) {
+	switch {
+	case p.list:
+		p.addList(cell)
+	case cell.State == rows.Present:
+		p.levels = append(p.levels, levelValue)
+		p.addValue(cell.Value)
+	default:
+		p.levels = append(p.levels, levelNull)
+	}
+}
+
+func (p *openPage) addList(cell rows.Cell) {
+	switch {
+	case cell.State != rows.Present:
+		p.levels, p.repeats = append(p.levels, levelNull), append(p.repeats, 0)
+	case len(cell.Value) == 0:
+		p.levels, p.repeats = append(p.levels, levelEmptyList), append(p.repeats, 0)
+	}
+	for repeat, elements := byte(0), rows.Row(cell.Value); len(elements) > 0; repeat = 1 {
+		var element rows.Cell
+		element, elements = elements.Next()
+		p.repeats = append(p.repeats, repeat)
+		if element.State == rows.Present {
+			p.levels = append(p.levels, levelElement)
+			p.addValue(element.Value)
+		} else {
+			p.levels = append(p.levels, levelNullElement)
+		}
+	}
+}
+
+func (p *openPage) clear() {
+	p.levels, p.repeats, p.plain = p.levels[:0], p.repeats[:0], shrink(p.plain)
+}
+
+// chunkEncoder encodes one column of a row group. Its pages go through the dictionary in order, and are then
+// compressed apart.
+type chunkEncoder struct {
 	column        manifest.Column
+	codec         compress.Codec
 	key, required bool
+
+	// pages keeps the buffers of earlier groups beyond its length.
+	pages          []*page
+	dictionaryPage page
+	nextRow        int64
+
+	// inOrder is held from when a page is ended until it has passed what follows.
+	inOrder       sync.Mutex
+	handedOver    openPage
 	dictionary    dictionary
 	useDictionary bool
 	bounds        bounds
-
-	pages     []byte
-	locations []format.PageLocation
-	meta      format.ColumnMetaData
+	values, nulls int64
 	// pageCounts is by encoding: plain, dictionary.
 	pageCounts [2]int32
 }
 
 func (c *chunkEncoder) reset() {
-	c.pages, c.locations, c.meta, c.pageCounts, c.firstRow = c.pages[:0], nil, format.ColumnMetaData{}, [2]int32{}, 0
+	c.pages, c.nextRow, c.values, c.nulls, c.pageCounts = c.pages[:0], 0, 0, 0, [2]int32{}
 	c.bounds.seen, c.bounds.nans = false, 0
-	if c.useDictionary = !c.key && c.width != 1; c.useDictionary {
+	if c.useDictionary = !c.key && c.dictionary.width != 1; c.useDictionary {
 		c.dictionary.reset()
 	}
 }
 
-func (c *chunkEncoder) addValue(value []byte) {
-	if c.width == 0 {
-		c.plain = binary.LittleEndian.AppendUint32(c.plain, uint32(len(value)))
+// addPage reserves the place of a page that ends before a row of the group.
+func (c *chunkEncoder) addPage(end int64) *page {
+	c.pages = slices.Grow(c.pages, 1)[:len(c.pages)+1]
+	last := &c.pages[len(c.pages)-1]
+	if *last == nil {
+		*last = new(page)
 	}
-	c.plain = append(c.plain, value...)
+	(*last).firstRow, c.nextRow = c.nextRow, end
+	return *last
 }
 
-func (c *chunkEncoder) addCell(cell rows.Cell) {
-	if !c.list {
-		if cell.State == rows.Present {
-			c.levels = append(c.levels, levelValue)
-			c.addValue(cell.Value)
-		} else {
-			c.levels = append(c.levels, levelNull)
-		}
-		return
-	}
-	switch {
-	case cell.State != rows.Present:
-		c.levels, c.repeats = append(c.levels, levelNull), append(c.repeats, 0)
-	case len(cell.Value) == 0:
-		c.levels, c.repeats = append(c.levels, levelEmptyList), append(c.repeats, 0)
-	}
-	for repeat, elements := byte(0), rows.Row(cell.Value); len(elements) > 0; repeat = 1 {
-		var element rows.Cell
-		element, elements = elements.Next()
-		c.repeats = append(c.repeats, repeat)
-		if element.State == rows.Present {
-			c.levels = append(c.levels, levelElement)
-			c.addValue(element.Value)
-		} else {
-			c.levels = append(c.levels, levelNullElement)
-		}
-	}
-}
-
-// pageWriter holds the scratch space that an encoder's columns share.
-type pageWriter struct {
-	codec                   compress.Codec
-	body, runs, compressed  []byte
-	indexes                 []int32
-	header                  bytes.Buffer
-	protocol                thrift.CompactProtocol
-	headerEncoder           *thrift.Encoder
-	oneBitRuns, twoBitRuns  rle.Encoding
-	dictionaryIndexEncoding rle.DictionaryEncoding
-	// err is sticky: encoding fails only on a fault in the program.
-	err error
-}
-
-func newPageWriter(codec compress.Codec) *pageWriter {
-	w := &pageWriter{codec: codec, oneBitRuns: rle.Encoding{BitWidth: 1}, twoBitRuns: rle.Encoding{BitWidth: 2}}
-	w.headerEncoder = thrift.NewEncoder(w.protocol.NewWriter(&w.header))
-	return w
-}
-
-func (w *pageWriter) check(data []byte, err error) []byte {
-	if err != nil && w.err == nil {
-		w.err = err
-	}
-	return data
-}
-
-func (w *pageWriter) appendLevels(encoding *rle.Encoding, levels []byte) {
-	w.runs = w.check(encoding.EncodeLevels(w.runs[:0], levels))
-	w.body = append(binary.LittleEndian.AppendUint32(w.body, uint32(len(w.runs))), w.runs...)
-}
-
-// appendPage compresses body and appends it after its header. It also returns the page's size before compression.
-func (w *pageWriter) appendPage(dst []byte, header *format.PageHeader, body []byte) ([]byte, int64) {
-	w.compressed = w.check(w.codec.Encode(w.compressed[:0], body))
-	header.UncompressedPageSize, header.CompressedPageSize = int32(len(body)), int32(len(w.compressed))
-	header.CRC = int32(crc32.ChecksumIEEE(w.compressed))
-	w.header.Reset()
-	w.err = errors.Join(w.err, w.headerEncoder.Encode(header))
-	dst = append(append(dst, w.header.Bytes()...), w.compressed...)
-	w.compressed = shrink(w.compressed)
-	return dst, int64(w.header.Len() + len(body))
-}
-
-// shrink empties a buffer, and lets go of one that a huge value has grown.
-func shrink(buffer []byte) []byte {
-	const maxKeptBuffer = 16 << 20
-	if cap(buffer) > maxKeptBuffer {
-		return nil
-	}
-	return buffer[:0]
-}
-
-// flushPage ends the open page before row nextRow of the group.
-func (c *chunkEncoder) flushPage(w *pageWriter, nextRow int64) {
-	if len(c.levels) == 0 {
-		return
-	}
-	w.body = w.body[:0]
+// encode empties cells into p, and gives up inOrder as soon as it can.
+func (c *chunkEncoder) encode(cells *openPage, p *page) {
+	w := pageWriters.Get().(*pageWriter)
+	defer pageWriters.Put(w)
 	valueLevel := byte(levelValue)
 	switch {
-	case c.list:
+	case cells.list:
 		valueLevel = levelElement
-		w.appendLevels(&w.oneBitRuns, c.repeats)
-		w.appendLevels(&w.twoBitRuns, c.levels)
+		w.appendLevels(1, cells.repeats)
+		w.appendLevels(2, cells.levels)
 	case !c.required:
-		w.appendLevels(&w.oneBitRuns, c.levels)
+		w.appendLevels(1, cells.levels)
 	}
-	encoding := c.appendValues(w)
-	c.plain = shrink(c.plain)
-
-	offset := len(c.pages)
-	var rawSize int64
-	c.pages, rawSize = w.appendPage(c.pages, &format.PageHeader{
-		Type: format.DataPage,
-		DataPageHeader: thrift.New(format.DataPageHeader{
-			NumValues: int32(len(c.levels)), Encoding: encoding,
-			DefinitionLevelEncoding: format.RLE, RepetitionLevelEncoding: format.RLE,
-			Statistics: format.Statistics{NullCount: c.countNulls(valueLevel)},
-		}),
-	}, w.body)
-	c.locations = append(c.locations, format.PageLocation{
-		Offset: int64(offset), CompressedPageSize: int32(len(c.pages) - offset), FirstRowIndex: c.firstRow,
-	})
-	c.meta.NumValues += int64(len(c.levels))
-	c.meta.TotalUncompressedSize += rawSize
-	c.levels, c.repeats, c.firstRow, w.body = c.levels[:0], c.repeats[:0], nextRow, shrink(w.body)
+	header := format.DataPageHeader{
+		NumValues: int32(len(cells.levels)), Encoding: c.appendValues(w, cells.plain),
+		DefinitionLevelEncoding: format.RLE, RepetitionLevelEncoding: format.RLE,
+		Statistics: format.Statistics{NullCount: int64(len(cells.levels) - bytes.Count(cells.levels, []byte{valueLevel}))},
+	}
+	c.values += int64(header.NumValues)
+	c.nulls += header.Statistics.NullCount
+	cells.clear()
+	c.inOrder.Unlock()
+	w.finish(p, c.codec, &format.PageHeader{Type: format.DataPage, DataPageHeader: thrift.New(header)})
 }
 
-func (c *chunkEncoder) countNulls(valueLevel byte) int64 {
-	nulls := int64(len(c.levels) - bytes.Count(c.levels, []byte{valueLevel}))
-	c.meta.Statistics.NullCount += nulls
-	return nulls
-}
-
-// appendValues adds the open page's values to the body, through the dictionary for as long as that pays.
-func (c *chunkEncoder) appendValues(w *pageWriter) format.Encoding {
-	if c.useDictionary && len(c.plain) > 0 {
+// appendValues adds a page's values to its body, through the dictionary for as long as that pays.
+func (c *chunkEncoder) appendValues(w *pageWriter, plain []byte) format.Encoding {
+	if c.useDictionary && len(plain) > 0 {
 		known := len(c.dictionary.plain)
-		if w.indexes, c.useDictionary = c.dictionary.encode(w.indexes[:0], c.plain); c.useDictionary {
+		if w.indexes, c.useDictionary = c.dictionary.encode(w.indexes[:0], plain); c.useDictionary {
 			if kind := c.column.Type.Kind; kind == manifest.Float || kind == manifest.Double {
-				c.bounds.scan(c.plain) // counts every NaN
+				c.bounds.scan(plain) // counts every NaN
 			} else {
 				c.bounds.scan(c.dictionary.plain[known:])
 			}
-			w.runs = w.check(w.dictionaryIndexEncoding.EncodeInt32(w.runs[:0], w.indexes))
-			w.body = append(w.body, w.runs...)
+			w.appendIndexes()
 			c.pageCounts[1]++
 			return dictionaryEncoding
 		}
 	}
 	// Some readers cannot go back to the dictionary after a plain page.
 	c.useDictionary = false
-	c.bounds.scan(c.plain)
-	if c.width == 1 {
-		start := len(w.body)
-		w.body = append(w.body, make([]byte, (len(c.plain)+7)/8)...)
-		for i, value := range c.plain {
-			w.body[start+i/8] |= value << (i % 8)
-		}
+	c.bounds.scan(plain)
+	if c.dictionary.width == 1 {
+		w.appendBooleans(plain)
 	} else {
-		w.body = append(w.body, c.plain...)
+		w.body = append(w.body, plain...)
 	}
 	c.pageCounts[0]++
 	return format.Plain
 }
 
-// finish appends the chunk to its group's data, and returns its metadata with offsets into that data.
-func (c *chunkEncoder) finish(w *pageWriter, data []byte) ([]byte, chunk) {
-	meta, start := c.meta, len(data)
-	meta.Type, meta.Codec, meta.PathInSchema = physicalType(c.column.Type), w.codec.CompressionCodec(), leafPath(c.column)
-	meta.Encoding = []format.Encoding{format.RLE}
+// encodeDictionary follows the last page.
+func (c *chunkEncoder) encodeDictionary() {
+	c.inOrder.Lock()
+	defer c.inOrder.Unlock()
+	if c.dictionaryPage.data = c.dictionaryPage.data[:0]; c.pageCounts[1] == 0 {
+		return
+	}
+	w := pageWriters.Get().(*pageWriter)
+	defer pageWriters.Put(w)
+	w.body = append(w.body, c.dictionary.plain...)
+	w.finish(&c.dictionaryPage, c.codec, &format.PageHeader{
+		Type:                 format.DictionaryPage,
+		DictionaryPageHeader: thrift.New(format.DictionaryPageHeader{NumValues: int32(len(c.dictionary.hashes)), Encoding: dictionaryEncoding}),
+	})
+}
+
+func (c *chunkEncoder) size() int {
+	size := len(c.dictionaryPage.data)
+	for _, p := range c.pages {
+		size += len(p.data)
+	}
+	return size
+}
+
+// appendTo appends the chunk to its group's data, and returns its metadata with offsets into that data.
+func (c *chunkEncoder) appendTo(data []byte) (_ []byte, result chunk, err error) {
+	result = chunk{start: int64(len(data)), pages: make([]format.PageLocation, len(c.pages))}
+	meta := &result.meta
+	meta.Type, meta.Codec, meta.PathInSchema = physicalType(c.column.Type), c.codec.CompressionCodec(), leafPath(c.column)
+	meta.Encoding, meta.NumValues, meta.Statistics.NullCount = []format.Encoding{format.RLE}, c.values, c.nulls
+	meta.Statistics.MinValue, meta.Statistics.MaxValue = c.bounds.result()
+	add := func(p *page) {
+		data, err = append(data, p.data...), errors.Join(err, p.err)
+		meta.TotalCompressedSize += int64(len(p.data))
+		meta.TotalUncompressedSize += p.rawSize
+		p.data = shrink(p.data)
+	}
 	if c.pageCounts[1] > 0 {
-		var rawSize int64
-		data, rawSize = w.appendPage(data, &format.PageHeader{
-			Type: format.DictionaryPage,
-			DictionaryPageHeader: thrift.New(format.DictionaryPageHeader{
-				NumValues: int32(len(c.dictionary.hashes)), Encoding: dictionaryEncoding,
-			}),
-		}, c.dictionary.plain)
-		meta.TotalUncompressedSize += rawSize
+		add(&c.dictionaryPage)
 		meta.EncodingStats = append(meta.EncodingStats, format.PageEncodingStats{PageType: format.DictionaryPage, Encoding: dictionaryEncoding, Count: 1})
 	}
 	for i, encoding := range slices.Backward([]format.Encoding{format.Plain, dictionaryEncoding}) {
@@ -234,13 +211,9 @@ func (c *chunkEncoder) finish(w *pageWriter, data []byte) ([]byte, chunk) {
 			meta.EncodingStats = append(meta.EncodingStats, format.PageEncodingStats{PageType: format.DataPage, Encoding: encoding, Count: c.pageCounts[i]})
 		}
 	}
-	meta.Statistics.MinValue, meta.Statistics.MaxValue = c.bounds.result()
-	for i := range c.locations {
-		c.locations[i].Offset += int64(len(data))
+	for i, p := range c.pages {
+		result.pages[i] = format.PageLocation{Offset: int64(len(data)), CompressedPageSize: int32(len(p.data)), FirstRowIndex: p.firstRow}
+		add(p)
 	}
-	data = append(data, c.pages...)
-	meta.TotalCompressedSize = int64(len(data) - start)
-	result := chunk{start: int64(start), meta: meta, pages: c.locations}
-	c.pages = shrink(c.pages)
-	return data, result
+	return data, result, err
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/apache/arrow-go/v18/parquet"
 	"github.com/apache/arrow-go/v18/parquet/pqarrow"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/lakefeed/lakefeed/internal/rows"
 	"github.com/lakefeed/lakefeed/manifest"
@@ -112,12 +113,29 @@ func TestPagesOfEveryEncodingReadBackInAnyOrder(t *testing.T) {
 	}
 }
 
+func TestIdleProcessorsLeaveNoTraceInTheBytes(t *testing.T) {
+	layout, all := manyPages()
+	encode := func(encoder *Encoder) *Group {
+		for _, row := range all {
+			encoder.Add(nil, row)
+		}
+		group, err := encoder.Finish()
+		require.NoError(t, err)
+		return group
+	}
+	alone, helped := encode(NewEncoder(layout)), NewEncoder(layout)
+	for _, idle := range []int64{1, 8} {
+		helped.Idle = semaphore.NewWeighted(idle)
+		require.Equal(t, alone, encode(helped))
+	}
+}
+
 func TestADamagedPageIsNeitherReadNorCopied(t *testing.T) {
 	layout, all := manyPages()
 	data, described := write(t, layout, all)
-	require.NoError(t, CheckHash(bytes.NewReader(data), &described))
+	require.NoError(t, CheckHash(t.Context(), bytes.NewReader(data), &described, semaphore.NewWeighted(2)))
 	data[len(data)/2] ^= 1
-	require.ErrorIs(t, CheckHash(bytes.NewReader(data), &described), manifest.ErrDamaged)
+	require.ErrorIs(t, CheckHash(t.Context(), bytes.NewReader(data), &described, semaphore.NewWeighted(2)), manifest.ErrDamaged)
 
 	file, err := Open("f", bytes.NewReader(data), described.Size, layout.Schema)
 	require.NoError(t, err)

@@ -5,8 +5,10 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"slices"
+	"sync"
 
 	"github.com/parquet-go/parquet-go/format"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/lakefeed/lakefeed/internal/rows"
 	"github.com/lakefeed/lakefeed/manifest"
@@ -20,6 +22,8 @@ const (
 	strideKeyBytes = 32 << 10
 	pageBytes      = 256 << 10
 	pageValues     = 64 << 10
+	// minSharedBytes is a page that is worth waking another processor for.
+	minSharedBytes = 32 << 10
 
 	maxBoundBytes     = 64
 	maxPathBoundBytes = 2048
@@ -55,8 +59,12 @@ type groupIndex struct {
 
 // Encoder makes one row group after another.
 type Encoder struct {
+	// Idle, if set, has a unit for each processor that may take over a page. That does not show in the bytes.
+	Idle *semaphore.Weighted
+
+	open    []openPage
 	columns []chunkEncoder
-	writer  *pageWriter
+	helpers sync.WaitGroup
 	group   Group
 	// The size of the open stride.
 	strideRows, strideBytes, strideKeyBytes int
@@ -64,13 +72,13 @@ type Encoder struct {
 
 // NewEncoder returns an encoder with an empty group.
 func NewEncoder(layout Layout) *Encoder {
-	e := &Encoder{columns: make([]chunkEncoder, len(layout.Schema.Columns)), writer: newPageWriter(layout.Codec)}
+	e := &Encoder{open: make([]openPage, len(layout.Schema.Columns)), columns: make([]chunkEncoder, len(layout.Schema.Columns))}
 	for i, column := range layout.Schema.Columns {
 		elem := column.Type.Element()
+		e.open[i] = openPage{width: elem.Width(), list: column.Type.List}
 		e.columns[i] = chunkEncoder{
-			column: column, width: elem.Width(), list: column.Type.List,
-			key: slices.Contains(layout.Schema.Key, i), required: layout.PositionDeletes,
-			dictionary: dictionary{width: elem.Width()}, bounds: bounds{elem: elem, limit: maxBoundBytes},
+			column: column, codec: layout.Codec, key: slices.Contains(layout.Schema.Key, i), required: layout.PositionDeletes,
+			handedOver: e.open[i], dictionary: dictionary{width: elem.Width()}, bounds: bounds{elem: elem, limit: maxBoundBytes},
 		}
 		if layout.PositionDeletes {
 			e.columns[i].bounds.limit = maxPathBoundBytes
@@ -101,57 +109,88 @@ func (e *Encoder) Add(key []byte, row rows.Row) {
 	e.strideRows++
 	e.strideBytes += len(row)
 	e.strideKeyBytes += len(key)
-
-	const header4, header8 = 4 + byte(rows.Present), 8 + byte(rows.Present)
-	for i := range e.columns {
-		c := &e.columns[i]
-		switch header := row[0]; {
-		case header == header4 && c.width == 4 && !c.list:
-			c.levels = append(c.levels, levelValue)
-			c.plain = binary.LittleEndian.AppendUint32(c.plain, binary.LittleEndian.Uint32(row[1:]))
-			row = row[5:]
-		case header == header8 && c.width == 8 && !c.list:
-			c.levels = append(c.levels, levelValue)
-			c.plain = binary.LittleEndian.AppendUint64(c.plain, binary.LittleEndian.Uint64(row[1:]))
-			row = row[9:]
-		case header == byte(rows.Null) && !c.list:
-			c.levels = append(c.levels, levelNull)
-			row = row[1:]
-		default:
-			var cell rows.Cell
-			cell, row = row.Next()
-			c.addCell(cell)
-		}
-	}
+	spread(e.open, row)
 	if e.strideRows == strideRows || e.strideBytes >= strideBytes || e.strideKeyBytes >= strideKeyBytes {
 		e.endStride(false)
 	}
 }
 
+// spread adds each cell of a row to its column's page. The commonest cells take no call.
+func spread(pages []openPage, row rows.Row) {
+	const present, longHeader = int(rows.Present), 0x80
+	at := 0
+	for i := range pages {
+		p := &pages[i]
+		switch size := int(row[at]) - present; {
+		case p.list || size >= longHeader-present:
+			cell, rest := row[at:].Next()
+			p.addCell(cell)
+			at = len(row) - len(rest)
+		case size < 0:
+			p.levels = append(p.levels, levelNull)
+			at++
+		case p.width == 4:
+			p.levels = append(p.levels, levelValue)
+			p.plain = binary.LittleEndian.AppendUint32(p.plain, binary.LittleEndian.Uint32(row[at+1:]))
+			at += 5
+		case p.width == 8:
+			p.levels = append(p.levels, levelValue)
+			p.plain = binary.LittleEndian.AppendUint64(p.plain, binary.LittleEndian.Uint64(row[at+1:]))
+			at += 9
+		default:
+			p.levels = append(p.levels, levelValue)
+			p.addValue(row[at+1:][:size])
+			at += 1 + size
+		}
+	}
+}
+
 func (e *Encoder) endStride(last bool) {
-	for i := range e.columns {
-		if c := &e.columns[i]; last || c.key || len(c.plain) >= pageBytes || len(c.levels) >= pageValues {
-			c.flushPage(e.writer, e.group.Rows)
+	for i := range e.open {
+		open, c := &e.open[i], &e.columns[i]
+		if len(open.levels) > 0 && (last || c.key || len(open.plain) >= pageBytes || len(open.levels) >= pageValues) {
+			e.endPage(open, c)
 		}
 	}
 	e.strideRows, e.strideBytes, e.strideKeyBytes = 0, 0, 0
 }
 
+// endPage hands the page to an idle processor if there is one, so that one large group does not leave the others
+// waiting.
+func (e *Encoder) endPage(open *openPage, c *chunkEncoder) {
+	p := c.addPage(e.group.Rows)
+	c.inOrder.Lock()
+	if e.Idle == nil || len(open.plain) < minSharedBytes || !e.Idle.TryAcquire(1) {
+		c.encode(open, p)
+		return
+	}
+	*open, c.handedOver = c.handedOver, *open
+	e.helpers.Go(func() {
+		defer e.Idle.Release(1)
+		c.encode(&c.handedOver, p)
+	})
+}
+
 // Finish returns the open group, which has rows, and starts another.
-func (e *Encoder) Finish() (*Group, error) {
+func (e *Encoder) Finish() (_ *Group, err error) {
 	e.endStride(true)
+	for i := range e.columns {
+		e.columns[i].encodeDictionary()
+	}
+	e.helpers.Wait()
 	group := e.group
 	e.group = Group{}
 
 	size := 0
 	for i := range e.columns {
-		size += len(e.columns[i].pages) + len(e.columns[i].dictionary.plain) + 64
+		size += e.columns[i].size()
 	}
-	group.data = make([]byte, 0, size)
-	group.chunks = make([]chunk, len(e.columns))
+	group.data, group.chunks = make([]byte, 0, size), make([]chunk, len(e.columns))
 	for i := range e.columns {
 		c := &e.columns[i]
-		group.data, group.chunks[i] = c.finish(e.writer, group.data)
+		if group.data, group.chunks[i], err = c.appendTo(group.data); err != nil {
+			return nil, err
+		}
 		if c.bounds.nans > 0 {
 			if group.index.NaNs == nil {
 				group.index.NaNs = map[int]int64{}
@@ -164,5 +203,5 @@ func (e *Encoder) Finish() (*Group, error) {
 		group.FirstKey, group.index.LastKey = group.index.Keys[0], group.LastKey
 	}
 	group.Size, group.digest = int64(len(group.data)), sha256.Sum256(group.data)
-	return &group, e.writer.err
+	return &group, nil
 }

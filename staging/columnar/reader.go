@@ -75,7 +75,7 @@ func Open(name string, reader io.ReaderAt, size int64, schema *manifest.Schema) 
 	in := &source{reader: reader}
 	err := in.guard(name, func() (err error) {
 		f.parquet, err = parquet.OpenFile(in, size, parquet.SkipPageIndex(true), parquet.SkipBloomFilters(true),
-			parquet.SkipMagicBytes(true), parquet.ReadBufferSize(24<<10))
+			parquet.SkipMagicBytes(true), parquet.OptimisticRead(true), parquet.ReadBufferSize(24<<10))
 		if err != nil {
 			return err
 		}

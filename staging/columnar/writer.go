@@ -146,29 +146,3 @@ func (w *Writer) columnStats(column int) manifest.ColumnStats {
 	}
 	return stats
 }
-
-// CheckHash reads a whole file and returns manifest.ErrDamaged unless it is the one described.
-func CheckHash(reader io.ReaderAt, file *manifest.File) error {
-	head := make([]byte, len(magic))
-	if _, err := reader.ReadAt(head, 0); err != nil {
-		return err
-	}
-	var digests []byte
-	offset := int64(len(magic))
-	buffer := make([]byte, min(file.Size, 4<<20))
-	for i := range len(file.Groups) + 1 {
-		size := file.Size - offset
-		if i < len(file.Groups) {
-			size = file.Groups[i].Size
-		}
-		hash := sha256.New()
-		if _, err := io.CopyBuffer(hash, io.NewSectionReader(reader, offset, size), buffer); err != nil {
-			return err
-		}
-		digests, offset = hash.Sum(digests), offset+size
-	}
-	if string(head) != magic || manifest.Hash(digests) != file.Hash {
-		return fmt.Errorf("%w: %s does not have the content that was written", manifest.ErrDamaged, file.Key)
-	}
-	return nil
-}

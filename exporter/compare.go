@@ -1,0 +1,124 @@
+package exporter
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/lakefeed/lakefeed/internal/objstore"
+	"github.com/lakefeed/lakefeed/internal/source"
+	"github.com/lakefeed/lakefeed/manifest"
+	"github.com/lakefeed/lakefeed/staging"
+)
+
+// compareRows reads the source and the lake side by side, and keeps only a digest of each. If those differ, it reads
+// both again and sorts them, to tell which rows do.
+func (s *session) compareRows(ctx context.Context, r *reader, check *tableCheck) error {
+	progress := s.tracker.StartLoad(check.Name, check.entry.RowCount)
+	defer progress.Done()
+	stage := r.stage.Uncached()
+	changes := staging.Changes{
+		Batches: check.held,
+		Skip: func(transaction manifest.Position) bool {
+			return !s.source.Includes(r.snapshot.Position(), transaction)
+		},
+	}
+	var (
+		ranges     []source.Range
+		table      *staging.Table
+		want, have staging.Digest
+	)
+	sides, sidesCtx := errgroup.WithContext(ctx)
+	sides.Go(func() (err error) {
+		if ranges, err = r.snapshot.Ranges(sidesCtx, check.plan.read); err == nil {
+			want, err = r.digest(sidesCtx, check.plan, ranges, progress.Add)
+		}
+		return err
+	})
+	sides.Go(func() (err error) {
+		if table, err = s.openAsStored(sidesCtx, stage, check); err == nil {
+			have, err = stage.Digest(sidesCtx, table, changes)
+		}
+		return err
+	})
+	if err := sides.Wait(); err != nil {
+		return err
+	}
+	if check.Rows = want.Rows; want == have {
+		return nil
+	}
+
+	expected := stage.NewRowSet(check.plan.schema)
+	defer expected.Close()
+	if err := r.readInto(ctx, check.plan, ranges, expected, func(int64) {}); err != nil {
+		return err
+	}
+	found, err := stage.Compare(ctx, table, changes, expected)
+	check.Missing, check.Extra, check.Differing, check.Examples = found.Missing, found.Extra, found.Differing, found.Examples
+	return err
+}
+
+// openAsStored opens a table's files as they are now, even if another program has rewritten them.
+func (s *session) openAsStored(ctx context.Context, stage *staging.Stage, check *tableCheck) (table *staging.Table, err error) {
+	entry, sizes := check.entry, map[string]int64{}
+	err = atOnce(func() error {
+		listing, err := s.store.List(ctx, manifest.DataFolder(entry.Path)+"/")
+		for _, object := range listing {
+			sizes[object.Key] = object.Size
+		}
+		return err
+	}, func() (err error) {
+		table, err = stage.Open(ctx, entry.Path, check.plan.schema, entry.Parts, entry.Overlay)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return table.WithSizes(sizes), nil
+}
+
+// verifyCurrentFolder checks the content of the copies that readers without Iceberg see. A folder that is being
+// changed, or has moved on, is left to a later verification.
+func (s *session) verifyCurrentFolder(ctx context.Context, entry *manifest.Table) error {
+	mirror := s.projector.mirror
+	folder := mirror.foldersOf(entry)[1]
+	list, err := mirror.lists.load(ctx, folder.content.Parts)
+	if err != nil {
+		return err
+	}
+	marked := func() bool {
+		mark, _, _ := readControl[success](ctx, s.store, folder.path+"/"+successName) // unreadable counts as moved
+		return mark.Commit == folder.content.Commit && mark.Time.Equal(folder.content.Time)
+	}
+	// A whole refresh may fit between two requests, so the mark is read on both sides of the listing.
+	look := func() (listing []objstore.Object, moved bool) {
+		before := marked()
+		listing, err := s.store.List(ctx, folder.path+"/")
+		return listing, err != nil || !before || !marked() ||
+			slices.ContainsFunc(listing, func(o objstore.Object) bool { return o.Key == folder.path+"/"+folder.guard })
+	}
+	listing, moved := look()
+	if moved {
+		return nil
+	}
+	changes, err := mirror.compare(ctx, folder, listing)
+	if err == nil && len(changes.deletes) > 0 {
+		err = fmt.Errorf("%w: %s does not belong in its folder", manifest.ErrDamaged, changes.deletes[0])
+	}
+	if err == nil {
+		checks, ctx := errgroup.WithContext(ctx)
+		checks.SetLimit(parallelChecks)
+		for i, file := range list.Data {
+			checks.Go(func() error { return s.background.CheckFile(ctx, folder.path+"/"+folder.name(i, &file), file) })
+		}
+		err = checks.Wait()
+	}
+	if isDamage(err) {
+		if _, moved := look(); moved {
+			return nil
+		}
+	}
+	return err
+}
