@@ -47,7 +47,7 @@ func (s *session) begin(ctx context.Context, registered manifest.Catalog) error 
 			return err
 		}
 	}
-	s.stream.position, s.stream.asOf = s.m.Source.Position, s.m.Source.PositionTime
+	s.stream.position, s.stream.landmark, s.stream.asOf = s.m.Source.Position, s.m.Source.Landmark, s.m.Source.PositionTime
 	if s.m.Phase != manifest.Initialising {
 		if err := s.state.clearLoads(); err != nil {
 			return err
@@ -138,7 +138,7 @@ func (s *session) needsAttach(ctx context.Context) (bool, error) {
 	if kind := s.census.server.Kind; kind != m.Source.Kind {
 		err = source.OtherServer.Problem(fmt.Sprintf("the lake follows a %s server, and this is %s", m.Source.Kind, kind))
 	} else {
-		err = s.source.CheckContinuity(ctx, m.Source.Identity, m.Source.Position)
+		err = s.source.CheckContinuity(ctx, m.Source.Identity, m.Source.Position, m.Source.Landmark)
 	}
 	if !errors.Is(err, source.ErrContinuity) {
 		return false, err
@@ -199,6 +199,9 @@ func (s *session) attach(ctx context.Context) error {
 		if s.census.snapshot, err = s.source.Attach(ctx); err == nil {
 			position = s.census.snapshot.Position()
 		}
+	}
+	if err == nil {
+		d.m.Source.Landmark, err = s.source.Landmark(ctx, position)
 	}
 	if err != nil {
 		cleanup, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*shutdownGrace)

@@ -40,6 +40,8 @@ type received struct {
 
 	lastTransaction manifest.Position
 	position        manifest.Position
+	// landmark is zero if the last one still stands.
+	landmark manifest.Landmark
 	// asOf is a time before which the source committed nothing that comes later in the log.
 	asOf           time.Time
 	changes, bytes int64
@@ -76,6 +78,9 @@ type intake struct {
 	stopped <-chan struct{}
 	ended   chan struct{}
 	err     error
+
+	// landmark goes with the next position that the stream reports.
+	landmark manifest.Landmark
 
 	// boundary holds a token between transactions. Whoever takes it may use the fields below.
 	boundary       chan struct{}
@@ -164,10 +169,13 @@ func (in *intake) Rename(rename source.Rename) error {
 	return nil
 }
 
+// Landmark implements source.Handler.
+func (in *intake) Landmark(landmark manifest.Landmark) { in.landmark = landmark }
+
 // Commit implements source.Handler.
 func (in *intake) Commit(end manifest.Position) error {
 	open := in.open
-	open.lastTransaction = in.transaction.Position
+	open.lastTransaction, open.landmark = in.transaction.Position, in.landmark
 	halt := open.halts()
 	if (open.changes > 0 || len(open.invalid) > 0) && in.firstChange.CompareAndSwap(0, time.Now().UnixNano()) {
 		in.wake.raise()
@@ -185,6 +193,7 @@ func (in *intake) Commit(end manifest.Position) error {
 // Progress implements source.Handler.
 func (in *intake) Progress(at manifest.Position, caughtUp bool) error {
 	<-in.boundary
+	in.open.landmark = in.landmark
 	var asOf time.Time
 	if caughtUp {
 		asOf = time.Now()

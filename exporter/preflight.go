@@ -73,7 +73,7 @@ func (e *Exporter) checkSource(ctx context.Context, m *manifest.Manifest) (check
 	checks = append(checks, problem.CheckOf("tables and rules", summary, cmp.Or(in.checkRules(in.verdicts, in.m, false), namesErr)))
 	if in.m.Phase == manifest.Streaming {
 		checks = append(checks, problem.CheckOf("continuity", "the log goes on from "+string(m.Source.Position),
-			in.source.CheckContinuity(ctx, m.Source.Identity, m.Source.Position)))
+			in.source.CheckContinuity(ctx, m.Source.Identity, m.Source.Position, m.Source.Landmark)))
 	}
 	return checks, largest
 }

@@ -1,6 +1,7 @@
 package exporter
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -19,7 +20,7 @@ func (s *session) step(ctx context.Context) error {
 	got, streamErr := s.receive()
 	defer func() { got.close() }()
 	// The address may lead to another server by now, whose tables say nothing about the lake's.
-	if streamErr != nil && s.source.CheckContinuity(ctx, s.m.Source.Identity, got.position) != nil {
+	if streamErr != nil && s.source.CheckContinuity(ctx, s.m.Source.Identity, got.position, cmp.Or(got.landmark, s.stream.landmark)) != nil {
 		return s.sourceFailed(ctx, streamErr)
 	}
 	began, d := time.Now(), s.newDraft()
@@ -39,7 +40,7 @@ func (s *session) step(ctx context.Context) error {
 		return err
 	}
 	advanced := got.position != s.stream.position || got.asOf.After(s.stream.asOf)
-	s.stream.position, s.stream.asOf = got.position, got.asOf
+	s.stream.position, s.stream.landmark, s.stream.asOf = got.position, cmp.Or(got.landmark, s.stream.landmark), got.asOf
 	if err := s.applyChanges(ctx, d, got); err != nil {
 		return err
 	}
@@ -104,7 +105,7 @@ func (s *session) dismissLeavers(d *draft) {
 func (s *session) commitStep(ctx context.Context, d *draft, got *received, began time.Time) error {
 	// During init the position stays, since the tables that are finished depend on the log from there.
 	if d.m.Phase == manifest.Streaming && s.followsLog() {
-		d.m.Source.Position, d.m.Source.PositionTime = got.position, got.asOf.UTC()
+		d.m.Source.Position, d.m.Source.Landmark, d.m.Source.PositionTime = got.position, s.stream.landmark, got.asOf.UTC()
 	}
 	moved := d.m.Source.Position != s.m.Source.Position
 	idleCommitDue := time.Since(s.m.UpdatedAt) >= idleCommit || s.health.get().RetainedBytes >= idleRetainedBytes || len(s.tasks) > 0

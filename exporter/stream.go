@@ -18,6 +18,7 @@ type streamState struct {
 	// position is the last boundary that a step has dealt with. It is past the manifest's only by transactions
 	// that changed no active table.
 	position manifest.Position
+	landmark manifest.Landmark
 	asOf     time.Time
 	// order numbers the changes across streams, since a load holds those of several.
 	order uint64
@@ -71,7 +72,7 @@ func (s *session) follow(ctx context.Context) *intake {
 	in.order, in.changesOnly = s.stream.order, s.m.ChangesOnly
 	in.boundary <- struct{}{}
 	stream := source.Stream{
-		Identity: s.m.Source.Identity, From: s.stream.position,
+		Identity: s.m.Source.Identity, From: s.stream.position, Landmark: s.stream.landmark,
 		Acknowledged: func() manifest.Position { return *s.acknowledged.Load() },
 	}
 	for _, name := range sortedKeys(s.followed) {

@@ -60,7 +60,7 @@ func (s *session) identify(ctx context.Context, d *draft) error {
 	if !s.census.identified && s.followsLog() && d.m.Source.Position != "" {
 		server, err := s.source.Describe(ctx)
 		if err == nil {
-			err = s.source.CheckContinuity(ctx, d.m.Source.Identity, s.stream.position)
+			err = s.source.CheckContinuity(ctx, d.m.Source.Identity, s.stream.position, s.stream.landmark)
 		}
 		if err != nil {
 			return err

@@ -82,6 +82,17 @@ type Source struct {
 	Position      Position  `json:"position,omitempty"`
 	// PositionTime is when the source was at Position.
 	PositionTime time.Time `json:"position_time,omitzero"`
+	// Landmark goes with Position.
+	Landmark Landmark `json:"landmark,omitzero"`
+}
+
+// Landmark is something in a source's log, near a position, that a restored or unrelated server does not have even
+// once its log has passed that position. What the fields mean is private to the source.
+type Landmark struct {
+	Server string `json:"server,omitempty"`
+	File   string `json:"file,omitempty"`
+	Offset uint64 `json:"offset,omitempty"`
+	Time   int64  `json:"time,omitempty"`
 }
 
 // Status says whether a table follows its source.

@@ -14,11 +14,12 @@ import (
 
 // follower turns one binlog stream into calls of a handler.
 type follower struct {
-	ctx     context.Context
-	source  *Source
-	server  *server
-	handler source.Handler
-	dump    *dump
+	ctx      context.Context
+	source   *Source
+	server   *server
+	handler  source.Handler
+	dump     *dump
+	landmark source.Landmark
 
 	followed []*target
 	// targets has the followed tables and their ancestors, by folded name.
@@ -49,10 +50,10 @@ func (s *Source) Follow(ctx context.Context, stream source.Stream, handler sourc
 	if err != nil {
 		return err
 	}
-	if err := s.checkHistory(ctx, v, stream.Identity, stream.From); err != nil {
+	if err := s.checkHistory(ctx, v, stream.Identity, stream.From, stream.Landmark); err != nil {
 		return err
 	}
-	f := &follower{ctx: ctx, source: s, server: v, handler: handler, transaction: 1, mapped: map[uint64]*target{}}
+	f := &follower{ctx: ctx, source: s, server: v, handler: handler, landmark: stream.Landmark, transaction: 1, mapped: map[uint64]*target{}}
 	for i, followed := range stream.Tables {
 		f.followed = append(f.followed, newTarget(i, followed.Table))
 	}
@@ -78,7 +79,8 @@ func (f *follower) run() error {
 			err = f.heartbeat()
 		default:
 			// Events between transactions move a file position, and the first one shows that the server agrees.
-			if at := f.dump.Position(); at != reported {
+			// A position in a new file waits for its landmark.
+			if at := f.dump.Position(); at != reported && f.dump.FileBegun != 0 {
 				reported, err = at, f.progress(at, false)
 			}
 		}
@@ -90,6 +92,7 @@ func (f *follower) run() error {
 
 func (f *follower) progress(at source.Position, caughtUp bool) error {
 	f.source.trail.moveTo(at)
+	f.noteLandmark()
 	return f.handler.Progress(at, caughtUp)
 }
 
@@ -143,6 +146,7 @@ func (f *follower) end(committed time.Time) error {
 	f.transaction++
 	clear(f.mapped)
 	f.source.trail.advance(at, f.dump.File, committed)
+	f.noteLandmark()
 	if begun {
 		return f.handler.Commit(at)
 	}

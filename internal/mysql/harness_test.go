@@ -148,6 +148,7 @@ type lake struct {
 	tables   []*modelTable
 	at, goal source.Position
 	identity string
+	landmark source.Landmark
 	renames  []source.Rename
 	open     bool
 	reshaped bool
@@ -171,6 +172,10 @@ func (d *database) attach(adjust func(*manifest.SourceTable), names ...string) *
 	require.NoError(d.t, err)
 	defer snapshot.Close()
 	l := &lake{database: d, at: snapshot.Position(), identity: server.Identity}
+	if !d.source.options.SnapshotOnly {
+		l.landmark, err = d.source.Landmark(d.t.Context(), l.at)
+		require.NoError(d.t, err)
+	}
 	for _, table := range tables {
 		if len(names) > 0 && !slices.Contains(names, table.Name) {
 			continue
@@ -192,7 +197,7 @@ var errStop = errors.New("stop")
 func (l *lake) follow() error {
 	ctx, cancel := context.WithTimeout(l.t.Context(), time.Minute)
 	defer cancel()
-	stream := source.Stream{Identity: l.identity, From: l.at}
+	stream := source.Stream{Identity: l.identity, From: l.at, Landmark: l.landmark}
 	for _, table := range l.tables {
 		stream.Tables = append(stream.Tables, source.Followed{Table: table.shape})
 	}
@@ -243,6 +248,8 @@ func (l *lake) Begin(transaction source.Transaction) error {
 	l.open = true
 	return nil
 }
+
+func (l *lake) Landmark(landmark source.Landmark) { l.landmark = landmark }
 
 func (l *lake) Commit(end source.Position) error {
 	if !l.open {

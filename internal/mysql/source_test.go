@@ -133,8 +133,8 @@ func checkContinuity(t *testing.T, d *database) {
 	require.Positive(t, usage.RetainedBytes)
 	require.True(t, d.source.Reached(usage.End, l.at))
 
-	requireBreak(t, source.Rewound, d.source.CheckContinuity(t.Context(), l.identity, l.at+"000"))
-	requireBreak(t, source.OtherServer, d.source.CheckContinuity(t.Context(), "another", "start"))
+	requireBreak(t, source.Rewound, d.source.CheckContinuity(t.Context(), l.identity, l.at+"000", l.landmark))
+	requireBreak(t, source.OtherServer, d.source.CheckContinuity(t.Context(), "another", "start", l.landmark))
 	v, err := d.source.server(t.Context())
 	require.NoError(t, err)
 	// A file stays for as long as the server has not noticed that its readers are gone.
@@ -142,8 +142,8 @@ func checkContinuity(t *testing.T, d *database) {
 		files, err := d.source.logFiles(t.Context(), v)
 		return err == nil && (len(files) == 1 || d.server.Exec("", "PURGE BINARY LOGS TO '"+files[len(files)-1].Name+"'") != nil)
 	}, silenceLimit, heartbeatPeriod)
-	require.NoError(t, d.source.CheckContinuity(t.Context(), l.identity, l.at))
-	requireBreak(t, source.LogPurged, d.source.CheckContinuity(t.Context(), l.identity, first))
+	require.NoError(t, d.source.CheckContinuity(t.Context(), l.identity, l.at, l.landmark))
+	requireBreak(t, source.LogPurged, d.source.CheckContinuity(t.Context(), l.identity, first, l.landmark))
 	l.at = first
 	requireBreak(t, source.LogPurged, l.follow())
 }
@@ -174,7 +174,7 @@ func TestASecondServer(t *testing.T) {
 	t.Run("continuity", func(t *testing.T) { checkContinuity(t, newDatabaseOn(t, server)) })
 	t.Run("is another server", func(t *testing.T) {
 		l := newDatabaseOn(t, server).attach(nil)
-		requireBreak(t, source.OtherServer, newDatabase(t).source.CheckContinuity(t.Context(), l.identity, l.at))
+		requireBreak(t, source.OtherServer, newDatabase(t).source.CheckContinuity(t.Context(), l.identity, l.at, l.landmark))
 	})
 	t.Run("savepoints beside a table without transactions", func(t *testing.T) {
 		d := newDatabaseOn(t, server)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/jackc/pglogrepl"
 	"github.com/jackc/pgx/v5/pgconn"
@@ -34,17 +35,44 @@ func (s *Source) identify(ctx context.Context, conn *pgconn.PgConn) (identity, l
 	return identity{system: result.SystemID, timeline: result.Timeline}, result.XLogPos, s.explain("identify the server", err)
 }
 
-// CheckContinuity implements source.Source.
-func (s *Source) CheckContinuity(ctx context.Context, identity string, from source.Position) error {
+// CheckContinuity implements source.Source. While another connection has the slot, the landmark is left to Follow.
+func (s *Source) CheckContinuity(ctx context.Context, identity string, from source.Position, landmark source.Landmark) error {
+	err := s.proveContinuity(ctx, source.Stream{Identity: identity, From: from, Landmark: landmark})
+	if hasCode(err, codeInUse) {
+		return nil
+	}
+	return err
+}
+
+func (s *Source) proveContinuity(ctx context.Context, stream source.Stream) error {
 	conn, err := s.connectReplication(ctx)
 	if err != nil {
 		return err
 	}
 	defer hangUp(conn)
-	if _, err := s.checkHistory(ctx, conn, identity, from); err != nil {
+	if _, err := s.checkHistory(ctx, conn, stream.Identity, stream.From); err != nil {
 		return err
 	}
-	return s.checkSlot(ctx, from)
+	confirmed, err := s.checkSlot(ctx, stream.From)
+	if err != nil {
+		return err
+	}
+	started, proved, err := s.serverStart(ctx)
+	if proved || err != nil {
+		return err
+	}
+	if err := s.checkLandmark(ctx, conn, confirmed, stream); err != nil {
+		return err
+	}
+	s.provedStart.Store(started)
+	return nil
+}
+
+// serverStart returns when the server was started, and whether the landmark has been found on it since.
+func (s *Source) serverStart(ctx context.Context) (micros int64, proved bool, err error) {
+	var started time.Time
+	err = s.pool.QueryRow(ctx, `SELECT pg_postmaster_start_time()`).Scan(&started)
+	return started.UnixMicro(), started.UnixMicro() == s.provedStart.Load(), s.explain("identify the server", err)
 }
 
 // checkHistory proves that the server's WAL includes the lake's position, and returns where it ends.
@@ -89,18 +117,18 @@ func branchPoint(history string, timeline int32) lsn {
 	return 0
 }
 
-// checkSlot is needed because the server, asked to start behind a slot, silently starts at the slot.
-func (s *Source) checkSlot(ctx context.Context, from source.Position) error {
+// checkSlot returns what the slot has confirmed. The server, asked to start behind that, silently starts there.
+func (s *Source) checkSlot(ctx context.Context, from source.Position) (confirmed lsn, err error) {
 	found, err := s.findSlot(ctx)
 	switch name := s.options.Slot; {
 	case err != nil:
-		return err
+		return 0, err
 	case found == nil || !found.Usable:
-		return source.SlotMissing.Problem(fmt.Sprintf("this database has no replication slot %s", name))
+		return 0, source.SlotMissing.Problem(fmt.Sprintf("this database has no replication slot %s", name))
 	case found.Invalidated != "":
-		return source.SlotInvalidated.Problem(fmt.Sprintf("the server has invalidated slot %s (%s)", name, found.Invalidated))
+		return 0, source.SlotInvalidated.Problem(fmt.Sprintf("the server has invalidated slot %s (%s)", name, found.Invalidated))
 	case found.Confirmed == "" || lsnOf(found.Confirmed) > lsnOf(from):
-		return source.SlotAhead.Problem(fmt.Sprintf("slot %s is at %s, past the lake's %s", name, found.Confirmed, from))
+		return 0, source.SlotAhead.Problem(fmt.Sprintf("slot %s is at %s, past the lake's %s", name, found.Confirmed, from))
 	}
-	return nil
+	return lsnOf(found.Confirmed), nil
 }

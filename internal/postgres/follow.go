@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgproto3"
 
 	"github.com/lakefeed/lakefeed/internal/rows"
@@ -32,14 +33,22 @@ var (
 	errStreamEnded  = errors.New("the source ended the stream")
 )
 
+// receiver takes what the server sends. An error ends the stream.
+type receiver interface {
+	decode(message []byte) error
+	// refuse stands for a change to a relation that is too large to read.
+	refuse(relation uint32) error
+	progress(sent lsn, caughtUp bool) error
+}
+
 // follower is one replication connection. The goroutine that reads it may block in the handler, so others send the
 // status and watch the server.
 type follower struct {
-	source  *Source
-	wire    *wire
-	stream  source.Stream
-	decoder *streamDecoder
-	binary  bool
+	source       *Source
+	wire         *wire
+	receiver     receiver
+	acknowledged func() source.Position
+	binary       bool
 	// flushed is where the server's WAL ended a moment ago.
 	flushed atomic.Uint64
 }
@@ -55,12 +64,19 @@ func (s *Source) Follow(ctx context.Context, stream source.Stream, handler sourc
 	if err == nil {
 		err = f.run(ctx)
 	}
+	return s.explainStream(ctx, err)
+}
+
+// explainStream says why a stream has ended.
+func (s *Source) explainStream(ctx context.Context, err error) error {
 	if own, ok := errors.AsType[callerError](err); ok {
 		return own.error
 	}
-	switch {
-	case ctx.Err() != nil:
+	if ctx.Err() != nil {
 		return ctx.Err()
+	}
+	s.provedStart.Store(0)
+	switch {
 	case lacksBinaryForm(err):
 		s.textOnly.Store(true)
 		return fmt.Errorf("the stream has to start again in text form: %w", err)
@@ -71,6 +87,13 @@ func (s *Source) Follow(ctx context.Context, stream source.Stream, handler sourc
 }
 
 func (s *Source) startFollowing(ctx context.Context, stream source.Stream, handler source.Handler) (*follower, error) {
+	_, proved, err := s.serverStart(ctx)
+	if err == nil && !proved {
+		err = s.proveContinuity(ctx, stream)
+	}
+	if err != nil {
+		return nil, err
+	}
 	conn, err := s.connectReplication(ctx)
 	if err != nil {
 		return nil, err
@@ -84,34 +107,44 @@ func (s *Source) startFollowing(ctx context.Context, stream source.Stream, handl
 		return nil, err
 	}
 	lookUp := func(oid uint32) (lineage, error) { return s.lookUpLineage(ctx, oid) }
-	f := &follower{source: s, stream: stream, decoder: newStreamDecoder(stream, handler, holdsRawBytes(conn), lookUp)}
+	decoder := newStreamDecoder(stream, handler, holdsRawBytes(conn), lookUp)
 	for partition, root := range s.partitions.streamed() {
-		f.decoder.addPartition(partition, root)
+		decoder.addPartition(partition, root)
 	}
-	for _, table := range f.decoder.tables {
+	for _, table := range decoder.tables {
 		s.labels.observe(table)
 	}
+	f := &follower{source: s, receiver: decoder, acknowledged: stream.Acknowledged}
 	f.flushed.Store(uint64(end))
-	f.binary = !s.textOnly.Load() && !slices.ContainsFunc(f.decoder.tables, (*followedTable).needsText)
+	f.binary = !s.textOnly.Load() && !slices.ContainsFunc(decoder.tables, (*followedTable).needsText)
+	err = f.start(ctx, conn, lsnOf(stream.From))
+	// Now that this connection holds the slot, nobody can move it after the check.
+	if _, broken := s.checkSlot(ctx, stream.From); broken != nil {
+		if err == nil {
+			f.wire.close()
+		}
+		return nil, broken
+	}
+	return f, err
+}
+
+// start takes the connection over, and closes it if the server does not begin to send.
+func (f *follower) start(ctx context.Context, conn *pgconn.PgConn, from lsn) (err error) {
 	if f.wire, err = takeOver(ctx, conn); err != nil {
-		return nil, err
+		return err
 	}
 	defer context.AfterFunc(ctx, f.wire.cut)()
+	o := f.source.options
 	err = f.wire.send(&pgproto3.Query{String: fmt.Sprintf(
 		"START_REPLICATION SLOT %s LOGICAL %s (proto_version '1', publication_names %s, binary '%t')",
-		quoteName(s.options.Slot), lsnOf(stream.From), quoteText(quoteName(s.options.Publication)), f.binary)})
+		quoteName(o.Slot), from, quoteText(quoteName(o.Publication)), f.binary)})
 	if err == nil {
 		_, err = f.wire.await('W')
 	}
-	// Now that this connection holds the slot, nobody can move it after the check.
-	if broken := s.checkSlot(ctx, stream.From); broken != nil {
-		err = broken
-	}
 	if err != nil {
 		f.wire.close()
-		return nil, err
 	}
-	return f, nil
+	return err
 }
 
 func (f *follower) run(parent context.Context) error {
@@ -150,7 +183,7 @@ func (f *follower) report(ctx context.Context) {
 // sendStatus gives the acknowledged position for written, flushed and applied alike, and asks for a keepalive. A server
 // that has sent more than that also sends one by itself whenever it runs out of WAL.
 func (f *follower) sendStatus() error {
-	acknowledged := uint64(lsnOf(f.stream.Acknowledged()))
+	acknowledged := uint64(lsnOf(f.acknowledged()))
 	status := []byte{'r'}
 	for _, field := range []uint64{acknowledged, acknowledged, acknowledged, uint64(time.Now().UnixMicro() - epochMicros)} {
 		status = binary.BigEndian.AppendUint64(status, field)
@@ -220,10 +253,10 @@ func (f *follower) receiveData(size int) error {
 	case err != nil:
 		return err
 	case size > walDataHeader && message[0] == 'w':
-		err = f.decoder.decode(message[walDataHeader:])
+		err = f.receiver.decode(message[walDataHeader:])
 	case size > 8 && message[0] == 'k':
 		sent := binary.BigEndian.Uint64(message[1:])
-		err = f.decoder.progress(lsn(sent), sent >= f.flushed.Load())
+		err = f.receiver.progress(lsn(sent), sent >= f.flushed.Load())
 	default:
 		return errProtocol
 	}
@@ -254,7 +287,7 @@ func (f *follower) refuseOversized(size int) (refused bool, err error) {
 	if _, err := f.wire.in.Discard(size); err != nil {
 		return true, err
 	}
-	if err := f.decoder.refuse(relation); err != nil {
+	if err := f.receiver.refuse(relation); err != nil {
 		return true, callerError{err}
 	}
 	return true, nil

@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -61,6 +62,7 @@ type fixture struct {
 
 	identity string
 	position source.Position
+	landmark source.Landmark
 	followed []source.Followed
 }
 
@@ -178,6 +180,8 @@ func (f *fixture) attach() source.Snapshot {
 	require.NoError(f, err)
 	f.Cleanup(snapshot.Close)
 	f.identity, f.position = described.Identity, snapshot.Position()
+	f.landmark, err = f.Landmark(f.ctx, f.position)
+	require.NoError(f, err)
 	return snapshot
 }
 
@@ -238,6 +242,7 @@ type recorder struct {
 	inserted     map[string][]rows.Row
 	causes       []error
 	transactions []source.Transaction
+	landmark     source.Landmark
 	at           func(source.Position)
 }
 
@@ -260,6 +265,8 @@ func (r *recorder) Invalidate(table int, cause error) error {
 	return nil
 }
 
+func (r *recorder) Landmark(l source.Landmark) { r.landmark = l }
+
 func (r *recorder) Commit(end source.Position) error { return r.Progress(end, false) }
 
 func (r *recorder) Progress(at source.Position, _ bool) error {
@@ -268,7 +275,7 @@ func (r *recorder) Progress(at source.Position, _ bool) error {
 }
 
 func (f *fixture) stream(acknowledged func() source.Position) source.Stream {
-	return source.Stream{Identity: f.identity, From: f.position, Tables: f.followed, Acknowledged: acknowledged}
+	return source.Stream{Identity: f.identity, From: f.position, Landmark: f.landmark, Tables: f.followed, Acknowledged: acknowledged}
 }
 
 // tryDrain follows up to now, and acknowledges that.
@@ -286,7 +293,7 @@ func (f *fixture) tryDrain() (*recorder, error) {
 		}
 	}}
 	err = f.Follow(ctx, f.stream(func() source.Position { return acknowledged.Load().(source.Position) }), r)
-	f.position = acknowledged.Load().(source.Position)
+	f.position, f.landmark = acknowledged.Load().(source.Position), cmp.Or(r.landmark, f.landmark)
 	if errors.Is(err, context.Canceled) {
 		return r, nil
 	}

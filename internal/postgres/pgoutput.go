@@ -39,6 +39,7 @@ type transaction struct {
 	number uint64
 	// announced is set once the handler knows of it, which it never does of one without wanted changes.
 	open, announced bool
+	hasRows         bool
 	commit          lsn
 	micros          int64
 	xid             uint32
@@ -114,7 +115,9 @@ func (d *streamDecoder) announce() error {
 }
 
 func (d *streamDecoder) commit(end lsn) error {
-	d.current.open = false
+	if d.current.open = false; d.current.hasRows {
+		d.handler.Landmark(source.Landmark{Offset: uint64(d.current.commit), Time: d.current.micros})
+	}
 	if !d.current.announced {
 		return d.progress(end, false)
 	}
@@ -167,6 +170,7 @@ func (d *streamDecoder) relation(c *cursor) error {
 
 // routeOf returns nil if there is nothing to deliver for a relation.
 func (d *streamDecoder) routeOf(oid uint32) (*route, error) {
+	d.current.hasRows = true
 	r := d.routes[oid]
 	switch {
 	case r == nil:
@@ -181,7 +185,6 @@ func (d *streamDecoder) routeOf(oid uint32) (*route, error) {
 	return r, nil
 }
 
-// refuse stands for a change that is too large to read.
 func (d *streamDecoder) refuse(oid uint32) error {
 	r, err := d.routeOf(oid)
 	if r == nil {

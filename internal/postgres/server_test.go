@@ -135,7 +135,7 @@ func TestServerSettings(t *testing.T) {
 func (f *fixture) requireBreak(want source.Break) {
 	f.Helper()
 	_, followed := f.tryDrain()
-	for _, err := range []error{f.CheckContinuity(f.ctx, f.identity, f.position), followed} {
+	for _, err := range []error{f.CheckContinuity(f.ctx, f.identity, f.position, f.landmark), followed} {
 		require.ErrorIs(f, err, source.ErrContinuity)
 		require.ErrorContains(f, err, string(want))
 	}
@@ -189,14 +189,14 @@ func TestStandbyAndFailover(t *testing.T) {
 	f.exec(`INSERT INTO t VALUES (1)`)
 	replica.waitFor(`SELECT count(*) = 2 FROM t`)
 	require.NoError(t, standby.Promote())
-	shared := f.position
+	shared, sharedLandmark := f.position, f.landmark
 	f.exec(`INSERT INTO t SELECT generate_series(100, 200)`)
 	f.drain()
 
 	replica.exec(`INSERT INTO t VALUES (2)`, `CREATE TABLE filler AS SELECT generate_series(1, 10000)`)
 	f.reopen(func(o *source.Options) { o.URL = replica.url })
 	f.requireBreak(source.Rewound)
-	if f.position = shared; synchronised {
+	if f.position, f.landmark = shared, sharedLandmark; synchronised {
 		require.Equal(t, []string{"insert t () (1)", "insert t () (2)"}, f.drain().events)
 	} else {
 		f.requireBreak(source.SlotMissing)

@@ -50,6 +50,8 @@ type Source struct {
 	everConnected      atomic.Bool
 	createdSlot        atomic.Bool
 	createdPublication atomic.Bool
+	// provedStart is when the server was started that has the lake's landmark. A stream that fails clears it.
+	provedStart atomic.Int64
 	// textOnly is set once the server has failed to send a published value in binary.
 	textOnly atomic.Bool
 }

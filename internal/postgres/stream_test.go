@@ -219,7 +219,7 @@ func TestShutdownDoesNotWaitForAnAcknowledgement(t *testing.T) {
 	require.NoError(t, p.Stop())
 	require.NoError(t, f.ctx.Err())
 	require.Error(t, release())
-	err := f.CheckContinuity(f.ctx, f.identity, f.position)
+	err := f.CheckContinuity(f.ctx, f.identity, f.position, f.landmark)
 	require.ErrorContains(t, err, "nothing answers")
 	require.False(t, problem.Is(err))
 	require.NoError(t, p.Start())

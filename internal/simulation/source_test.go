@@ -225,7 +225,11 @@ func (db *database) continuity(from source.Position) error {
 	return nil
 }
 
-func (c *connection) CheckContinuity(ctx context.Context, _ string, from source.Position) error {
+func (*connection) Landmark(context.Context, source.Position) (source.Landmark, error) {
+	return source.Landmark{}, nil
+}
+
+func (c *connection) CheckContinuity(ctx context.Context, _ string, from source.Position, _ source.Landmark) error {
 	return c.ask(ctx, "continuity", "", func() error { return c.db.continuity(from) })
 }
 

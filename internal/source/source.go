@@ -15,6 +15,9 @@ import (
 // Position is a point between two transactions.
 type Position = manifest.Position
 
+// Landmark tells the history that led to a position from any other.
+type Landmark = manifest.Landmark
+
 // DefaultRangeBytes keeps each read of a snapshot short, and the reads of a table many.
 const DefaultRangeBytes = 48 << 20
 
@@ -74,6 +77,8 @@ type Source interface {
 	Attach(ctx context.Context) (Snapshot, error)
 	// AttachAt is Attach without a snapshot, at a position that the log still holds. It returns it in normal form.
 	AttachAt(ctx context.Context, from Position) (Position, error)
+	// Landmark returns the landmark of the position that was just attached at. The stream reports later ones.
+	Landmark(ctx context.Context, attached Position) (Landmark, error)
 	// Detach removes what the lake owns in the source and says what that was. It is safe to repeat.
 	Detach(ctx context.Context) (removed []string, err error)
 
@@ -81,7 +86,7 @@ type Source interface {
 	Snapshot(ctx context.Context, tables []*manifest.SourceTable) (Snapshot, error)
 	// CheckContinuity proves that the log goes on from a position of the server with that identity.
 	// If it does not, the error wraps ErrContinuity.
-	CheckContinuity(ctx context.Context, identity string, from Position) error
+	CheckContinuity(ctx context.Context, identity string, from Position, landmark Landmark) error
 	// Follow checks continuity and then hands the log to the handler until ctx ends or something fails. Before it
 	// returns it acknowledges once more, if it can. The connection stays alive while the handler blocks.
 	Follow(ctx context.Context, stream Stream, handler Handler) error

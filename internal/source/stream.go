@@ -11,8 +11,9 @@ import (
 type Stream struct {
 	Identity string
 	// From is the position to go on from: no transaction that it includes is delivered.
-	From   Position
-	Tables []Followed
+	From     Position
+	Landmark Landmark
+	Tables   []Followed
 	// Acknowledged returns the position that the lake holds. The source may discard its log up to there, never further.
 	Acknowledged func() Position
 }
@@ -49,6 +50,8 @@ type Handler interface {
 	// Rename reports the new full name of a table, or the new name of a column, for a source whose tables have
 	// no ID. It covers every table, followed or not, in addition to any other call that the statement causes.
 	Rename(rename Rename) error
+	// Landmark gives the landmark of the positions that are reported from now on.
+	Landmark(Landmark)
 	// Commit ends the transaction at a position.
 	Commit(end Position) error
 	// Progress reports a position between transactions. caughtUp is set if the log had nothing more to send.

@@ -58,6 +58,8 @@ type Cursor struct {
 	Transaction Transaction
 	// File is where the last event ends.
 	File position.File
+	// FileBegun is when the server began that file, in Unix seconds, or 0 until it has said so.
+	FileBegun int64
 
 	feed Feed
 	// gtids is nil when positions are files and offsets.
@@ -212,11 +214,13 @@ func (c *Cursor) classify(raw []byte) error {
 	case replication.ROTATE_EVENT:
 		r := wire.Reader{Rest: e.Body}
 		c.File.Offset = r.Uint(8)
-		c.File.Name = string(r.Rest)
+		c.File.Name, c.FileBegun = string(r.Rest), 0
 		return r.Err()
 	case replication.HEARTBEAT_EVENT, replication.HEARTBEAT_LOG_EVENT_V2:
 		e.Kind = Heartbeat
-	case replication.FORMAT_DESCRIPTION_EVENT, replication.STOP_EVENT, replication.PREVIOUS_GTIDS_EVENT,
+	case replication.FORMAT_DESCRIPTION_EVENT:
+		c.FileBegun = eventTime(raw).Unix()
+	case replication.STOP_EVENT, replication.PREVIOUS_GTIDS_EVENT,
 		replication.INTVAR_EVENT, replication.RAND_EVENT, replication.USER_VAR_EVENT, replication.ROWS_QUERY_EVENT,
 		replication.BEGIN_LOAD_QUERY_EVENT, replication.APPEND_BLOCK_EVENT, replication.DELETE_FILE_EVENT,
 		replication.IGNORABLE_EVENT, replication.TRANSACTION_CONTEXT_EVENT, replication.VIEW_CHANGE_EVENT,
