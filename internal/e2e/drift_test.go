@@ -103,11 +103,14 @@ func TestAnEnumLabelThatIsRenamedSoonAfterItsFirstUseIsFollowed(t *testing.T) {
 	src := newPostgres(t)
 	src.run(`CREATE TYPE mood AS ENUM ('calm'); CREATE TYPE pair AS (n int, m mood);
 		CREATE TABLE one (id int PRIMARY KEY, m mood); CREATE TABLE many (id int PRIMARY KEY, m mood[]);
-		CREATE TABLE nested (id int PRIMARY KEY, m pair); CREATE TABLE other (id int PRIMARY KEY, m mood[]);`)
-	l := newLake(src)
+		CREATE TABLE nested (id int PRIMARY KEY, m pair); CREATE TABLE other (id int PRIMARY KEY, m mood[], printed mood[]);
+		CREATE TABLE printed (id int PRIMARY KEY, m mood[]); INSERT INTO printed VALUES (0, '{{calm}}'); INSERT INTO other VALUES (0, '{}', '{{calm}}');`)
+	l := newLake(src).expectColumn("printed", "m", asString).expectColumn("other", "printed", asString)
 	l.run("init")
 	src.run(`ALTER TYPE mood ADD VALUE 'hapy'; ALTER TYPE mood ADD VALUE 'süß';
 		INSERT INTO one VALUES (1, 'hapy'); INSERT INTO many VALUES (1, '{calm,NULL,hapy}'); INSERT INTO nested VALUES (1, '(1,hapy)');
-		INSERT INTO other VALUES (1, '{calm,NULL,süß}'), (2, '{}'); ALTER TYPE mood RENAME VALUE 'hapy' TO 'happy';`)
+		ALTER TYPE mood ADD VALUE '{a, "b"}'; INSERT INTO printed VALUES (1, '{{calm},{hapy}}');
+		INSERT INTO other VALUES (1, '{calm,NULL,süß}', '[0:1][1:2]={{calm,NULL},{süß,"{a, \"b\"}"}}'), (2, '{}', '{}');
+		ALTER TYPE mood RENAME VALUE 'hapy' TO 'happy';`)
 	l.expectTable("other", unread).sync()
 }

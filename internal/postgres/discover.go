@@ -40,12 +40,12 @@ func (s *Source) Discover(ctx context.Context) ([]*source.Table, error) {
 func (s *Source) discover(ctx context.Context) (c *catalog, err error) {
 	s.discovering.Lock()
 	defer s.discovering.Unlock()
-	partitions, labels := s.partitions.streamed(), s.labels.streamed()
+	met := s.watch.sightings()
 	err = pgx.BeginTxFunc(ctx, s.pool, pgx.TxOptions{IsoLevel: pgx.RepeatableRead, AccessMode: pgx.ReadOnly}, func(tx pgx.Tx) error {
 		if c, err = s.readCatalog(ctx, tx.Conn()); err != nil {
 			return err
 		}
-		if lostPartition, lostLabel := s.partitions.noteLosses(partitions, c), s.labels.noteLosses(labels, c); lostPartition || lostLabel {
+		if s.watch.noteLosses(met, c) {
 			s.catalog.Store(nil)
 			c, err = s.readCatalog(ctx, tx.Conn())
 		}
@@ -83,7 +83,7 @@ func (s *Source) readCatalog(ctx context.Context, conn *pgx.Conn) (*catalog, err
 	}
 	c.publication = d.publication
 	for _, t := range trees {
-		entry := d.describe(t, s.partitions.lastLoss(t.root().OID), s.labels.lastLoss(formatOID(t.root().OID)))
+		entry := d.describe(t, s.watch.lastLoss(t.root().OID))
 		c.tables = append(c.tables, entry.table)
 		c.byID[entry.table.ID] = entry
 	}
@@ -124,10 +124,10 @@ func (d *describer) load(ctx context.Context, q querier, trees []*tree) (err err
 	return q.QueryRow(ctx, `SELECT pg_is_in_recovery()`).Scan(&d.replica)
 }
 
-func (d *describer) describe(t *tree, lostPartition uint32, lostLabel string) described {
+func (d *describer) describe(t *tree, lost string) described {
 	root := t.root()
 	table := &source.Table{SourceTable: manifest.SourceTable{Schema: root.Schema, Name: root.Name, ID: formatOID(root.OID)}}
-	f := fingerprint{LastColumn: root.LastColumn, LostPartition: lostPartition, LostLabel: lostLabel}
+	f := fingerprint{LastColumn: root.LastColumn, Lost: lost}
 	var versions strings.Builder
 	for _, a := range t.attributes {
 		fmt.Fprintln(&versions, a.Number, a.Version)

@@ -22,9 +22,9 @@ type fingerprint struct {
 	Columns        string `json:"c"`
 	MisfitDefaults []int  `json:"d,omitempty"`
 	// Constraint is the primary key under identity FULL, where the stream does not show that it was gone for a while.
-	Constraint    uint32 `json:"k,omitempty"`
-	LostPartition uint32 `json:"x,omitempty"`
-	LostLabel     string `json:"y,omitempty"`
+	Constraint uint32 `json:"k,omitempty"`
+	// Lost is the watch's mark.
+	Lost string `json:"x,omitempty"`
 	// Storage starts with the table itself.
 	Storage []storage `json:"s"`
 }
@@ -77,7 +77,7 @@ func compare(known, now *manifest.SourceTable) source.Drift {
 		return source.Drift{}
 	}
 	c := comparison{known: known, now: now, was: fingerprintOf(known), is: fingerprintOf(now), history: newHistory(known, now)}
-	if reason := cmp.Or(c.publicationDrift(), c.keyDrift(), c.typeDrift(), c.storageDrift(), c.additionDrift()); reason != "" {
+	if reason := cmp.Or(c.streamDrift(), c.keyDrift(), c.typeDrift(), c.storageDrift(), c.additionDrift()); reason != "" {
 		return source.Drift{Kind: source.Rewritten, Reason: reason}
 	}
 	for _, column := range c.history {
@@ -100,12 +100,14 @@ type comparison struct {
 	history    history
 }
 
-func (c *comparison) publicationDrift() string {
+func (c *comparison) streamDrift() string {
 	switch {
 	case len(c.was.Storage) == 0:
 		return "its description in the manifest is damaged"
 	case c.was.Membership != c.is.Membership:
 		return "it left the publication, or the publication was altered"
+	case c.is.Lost != "" && c.is.Lost != c.was.Lost:
+		return "a new partition that had rows is gone, or a new enum label was renamed"
 	}
 	return ""
 }
@@ -119,9 +121,6 @@ func (c *comparison) keyDrift() string {
 }
 
 func (c *comparison) typeDrift() string {
-	if c.is.LostLabel != "" && c.is.LostLabel != c.was.LostLabel {
-		return "an enum label was renamed"
-	}
 	for _, column := range c.history {
 		if column.was == nil || column.is == nil || column.was.Detail == column.is.Detail {
 			continue
@@ -138,10 +137,6 @@ func (c *comparison) typeDrift() string {
 }
 
 func (c *comparison) storageDrift() string {
-	const partitionLeft = "a partition was detached or dropped"
-	if c.is.LostPartition != 0 && c.is.LostPartition != c.was.LostPartition {
-		return partitionLeft
-	}
 	before := make(map[uint32]storage, len(c.was.Storage))
 	for _, s := range c.was.Storage {
 		before[s.OID] = s
@@ -160,7 +155,7 @@ func (c *comparison) storageDrift() string {
 		}
 	}
 	if len(before) > 0 {
-		return partitionLeft
+		return errPartitionGone.Error()
 	}
 	return ""
 }

@@ -108,11 +108,13 @@ func (s *Source) startFollowing(ctx context.Context, stream source.Stream, handl
 	}
 	lookUp := func(oid uint32) (lineage, error) { return s.lookUpLineage(ctx, oid) }
 	decoder := newStreamDecoder(stream, handler, holdsRawBytes(conn), lookUp)
-	for partition, root := range s.partitions.streamed() {
-		decoder.addPartition(partition, root)
+	for _, met := range s.watch.sightings() {
+		if met.partition != 0 {
+			decoder.addPartition(met.partition, met.table)
+		}
 	}
 	for _, table := range decoder.tables {
-		s.labels.observe(table)
+		table.watchLabels(&s.watch)
 	}
 	f := &follower{source: s, receiver: decoder, acknowledged: stream.Acknowledged}
 	f.flushed.Store(uint64(end))

@@ -1,29 +1,13 @@
 package postgres
 
 import (
-	"crypto/rand"
-	"maps"
+	"bytes"
 	"slices"
-	"sync"
 
 	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/lakefeed/lakefeed/internal/rows"
-	"github.com/lakefeed/lakefeed/manifest"
 )
-
-// labelWatch catches an enum label that is added, used and renamed between two descriptions of a table, which then
-// show no more than a new label. Like partitionWatch, it need not outlive the process.
-type labelWatch struct {
-	mu sync.Mutex
-	// met has the labels that the stream delivered although its description lacked them.
-	met map[tableLabel]bool
-	// lost has, by table ID, a mark of the last time that one of those went away.
-	lost map[string]string
-}
-
-// tableLabel is a table's ID and a label's digest.
-type tableLabel struct{ table, label string }
 
 // labelPrefix begins the fact, among a type's spelling, that it has a label.
 const labelPrefix = "label "
@@ -31,82 +15,80 @@ const labelPrefix = "label "
 // holdsLabels reports whether each value, or each element, of the type is an enum label.
 func (t columnType) holdsLabels() bool { return t.base == pgtype.TextOID && len(t.spelling) > 0 }
 
-// observe has a table's codecs report the labels that its description lacks.
-func (w *labelWatch) observe(t *followedTable) {
+// watchLabels has the table's codecs report the enum labels that its description lacks.
+func (t *followedTable) watchLabels(w *watch) {
 	for i := range t.codecs {
 		column := &t.table.Columns[i]
 		described := typeOf(column)
-		if !described.holdsLabels() || described.lake.List != column.Type.List {
+		if !described.holdsLabels() {
 			continue
 		}
 		checked := map[string]bool{}
-		check := func(cell rows.Cell) {
-			if cell.State != rows.Present || checked[string(cell.Value)] {
+		check := func(label []byte) {
+			if checked[string(label)] {
 				return
 			}
-			checked[string(cell.Value)] = true
-			if label := digest(labelPrefix + string(cell.Value)); !slices.Contains(described.spelling, label) {
-				w.add(tableLabel{t.table.ID, label})
+			checked[string(label)] = true
+			if fact := digest(labelPrefix + string(label)); !slices.Contains(described.spelling, fact) {
+				w.add(sighting{table: parseOID(t.table.ID), label: fact})
 			}
 		}
+		inspect := check
+		if column.Type.List {
+			inspect = eachElement(check)
+		} else if described.lake.List {
+			inspect = eachPrintedElement(check)
+		}
 		c := &t.codecs[i]
-		c.binary, c.text = inspecting(c.binary, column.Type.List, check), inspecting(c.text, column.Type.List, check)
+		c.binary, c.text = inspecting(c.binary, inspect), inspecting(c.text, inspect)
 	}
 }
 
-// inspecting shows each decoded value, or each element of a list, to inspect.
-func inspecting(decode decoder, list bool, inspect func(rows.Cell)) decoder {
+// inspecting shows each decoded value to inspect.
+func inspecting(decode decoder, inspect func(value []byte)) decoder {
+	if decode == nil {
+		return nil
+	}
 	return func(row rows.Row, value []byte) (rows.Row, error) {
 		start := len(row)
 		row, err := decode(row, value)
-		if err != nil {
-			return row, err
+		if err == nil {
+			cell, _ := row[start:].Next()
+			inspect(cell.Value)
 		}
-		cells := row[start:]
-		if list {
-			whole, _ := cells.Next()
-			cells = whole.Value
-		}
-		for len(cells) > 0 {
+		return row, err
+	}
+}
+
+// eachElement visits the elements of a list that are not null.
+func eachElement(visit func([]byte)) func(list []byte) {
+	return func(list []byte) {
+		for rest := rows.Row(list); len(rest) > 0; {
 			var cell rows.Cell
-			cell, cells = cells.Next()
-			inspect(cell)
-		}
-		return row, nil
-	}
-}
-
-func (w *labelWatch) add(label tableLabel) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if w.met == nil {
-		w.met, w.lost = map[tableLabel]bool{}, map[string]string{}
-	}
-	w.met[label] = true
-}
-
-func (w *labelWatch) streamed() map[tableLabel]bool {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	return maps.Clone(w.met)
-}
-
-// noteLosses reports whether a catalog lacks any of the labels that were streamed before it was read.
-func (w *labelWatch) noteLosses(streamed map[tableLabel]bool, c *catalog) (found bool) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	for met := range streamed {
-		hasLabel := func(column manifest.SourceColumn) bool { return slices.Contains(typeOf(&column).spelling, met.label) }
-		if table := c.byID[met.table].table; table == nil || !slices.ContainsFunc(table.Columns, hasLabel) {
-			delete(w.met, met)
-			w.lost[met.table], found = rand.Text(), true
+			if cell, rest = rest.Next(); cell.State == rows.Present {
+				visit(cell.Value)
+			}
 		}
 	}
-	return found
 }
 
-func (w *labelWatch) lastLoss(table string) string {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	return w.lost[table]
+// eachPrintedElement is eachElement for the text of an array of any shape, such as [0:0][1:2]={{NULL,"a b"}}.
+func eachPrintedElement(visit func([]byte)) func(array []byte) {
+	const punctuation = "{,}"
+	var unquoted []byte
+	return func(array []byte) {
+		_, rest, _ := bytes.Cut(array, []byte("{"))
+		for rest = bytes.TrimLeft(rest, punctuation); len(rest) > 0; rest = bytes.TrimLeft(rest, punctuation) {
+			if rest[0] == '"' {
+				unquoted, rest, _ = unquote(unquoted[:0], rest[1:]) // Without its closing quote, nothing is left.
+				visit(unquoted)
+				continue
+			}
+			end := max(bytes.IndexAny(rest, punctuation), 1)
+			if string(rest[:end]) != "NULL" {
+				visit(rest[:end])
+			}
+			rest = rest[end:]
+		}
+	}
 }

@@ -1,57 +1,6 @@
 package postgres
 
-import (
-	"context"
-	"maps"
-	"slices"
-	"sync"
-)
-
-// partitionWatch catches a partition that comes, sends rows and goes between two descriptions of its table, neither of
-// which shows it. It need not outlive the process: a commit follows a Discover, and when the stream meets the rows
-// again it finds their partition gone.
-type partitionWatch struct {
-	mu sync.Mutex
-	// roots has the table of each partition that the stream had to look up.
-	roots map[uint32]uint32
-	// lost has, by table, the last of those that went away.
-	lost map[uint32]uint32
-}
-
-func (w *partitionWatch) add(partition, root uint32) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if w.roots == nil {
-		w.roots, w.lost = map[uint32]uint32{}, map[uint32]uint32{}
-	}
-	w.roots[partition] = root
-}
-
-func (w *partitionWatch) streamed() map[uint32]uint32 {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	return maps.Clone(w.roots)
-}
-
-// noteLosses reports whether a catalog lacks any of the partitions that were streamed before it was read.
-func (w *partitionWatch) noteLosses(streamed map[uint32]uint32, c *catalog) (found bool) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	for partition, root := range streamed {
-		t := c.byID[formatOID(root)].tree
-		if t == nil || !slices.ContainsFunc(t.relations, func(r *relation) bool { return r.OID == partition }) {
-			delete(w.roots, partition)
-			w.lost[root], found = partition, true
-		}
-	}
-	return found
-}
-
-func (w *partitionWatch) lastLoss(root uint32) uint32 {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	return w.lost[root]
-}
+import "context"
 
 // lineage is where the catalog places a relation that the stream names.
 type lineage struct {
@@ -70,7 +19,7 @@ func (s *Source) lookUpLineage(ctx context.Context, oid uint32) (l lineage, err 
 					AND classid = to_regclass('pg_publication_namespace'))))`,
 		oid, s.options.Publication).Scan(&l.root, &l.published)
 	if err == nil && l.root != 0 {
-		s.partitions.add(oid, l.root)
+		s.watch.add(sighting{table: l.root, partition: oid})
 	}
 	return l, s.explain("look up a partition", err)
 }

@@ -40,9 +40,8 @@ type Source struct {
 	options source.Options
 	config  *pgx.ConnConfig
 	// pool serves short queries. Snapshots and the stream have connections of their own.
-	pool       *pgxpool.Pool
-	partitions partitionWatch
-	labels     labelWatch
+	pool  *pgxpool.Pool
+	watch watch
 
 	discovering sync.Mutex
 	catalog     atomic.Pointer[catalog]
