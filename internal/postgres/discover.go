@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -19,6 +20,10 @@ type catalog struct {
 	tables      []*source.Table
 	byID        map[string]described
 	publication *publication
+	types       typeSet
+	// nameDigests and names are of the objects that values of those types can name.
+	nameDigests map[uint32]string
+	names       map[string]bool
 }
 
 type described struct {
@@ -69,11 +74,17 @@ func (s *Source) readCatalog(ctx context.Context, conn *pgx.Conn) (*catalog, err
 		return nil, err
 	}
 	if cached := s.catalog.Load(); cached != nil && cached.version == c.version {
-		return cached, nil
+		if digests, err := digestNames(ctx, conn, cached.types); err != nil || maps.Equal(digests, cached.nameDigests) {
+			return cached, err
+		}
 	}
 	trees, err := loadTrees(ctx, conn, s.options.Schemas)
 	if err == nil {
 		err = d.load(ctx, conn, trees)
+	}
+	if err == nil {
+		c.publication, c.types = d.publication, d.types
+		err = c.loadNames(ctx, conn)
 	}
 	if err == nil {
 		err = s.findEmptyPartitions(ctx, trees)
@@ -81,7 +92,6 @@ func (s *Source) readCatalog(ctx context.Context, conn *pgx.Conn) (*catalog, err
 	if err != nil {
 		return nil, err
 	}
-	c.publication = d.publication
 	for _, t := range trees {
 		entry := d.describe(t, s.watch.lastLoss(t.root().OID))
 		c.tables = append(c.tables, entry.table)

@@ -107,7 +107,7 @@ func (c *comparison) streamDrift() string {
 	case c.was.Membership != c.is.Membership:
 		return "it left the publication, or the publication was altered"
 	case c.is.Lost != "" && c.is.Lost != c.was.Lost:
-		return "a new partition that had rows is gone, or a new enum label was renamed"
+		return "a partition, enum label or name that its changes used is gone"
 	}
 	return ""
 }
@@ -130,7 +130,7 @@ func (c *comparison) typeDrift() string {
 			return "the type of column " + column.is.Name + " changed"
 		// Inside a composite or range, the stream does not show whether a new label was used under another name.
 		case !containsAll(is.spelling, was.spelling), !is.holdsLabels() && len(is.spelling) > len(was.spelling):
-			return "an enum label or composite type in column " + column.is.Name + " changed"
+			return "a label, composite type or name that column " + column.is.Name + " may print has changed"
 		}
 	}
 	return ""

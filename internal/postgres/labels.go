@@ -12,24 +12,27 @@ import (
 // labelPrefix begins the fact, among a type's spelling, that it has a label.
 const labelPrefix = "label "
 
+func labelDigest(label string) string { return digest(labelPrefix + label) }
+
 // holdsLabels reports whether each value, or each element, of the type is an enum label.
 func (t columnType) holdsLabels() bool { return t.base == pgtype.TextOID && len(t.spelling) > 0 }
 
-// watchLabels has the table's codecs report the enum labels that its description lacks.
+// watchLabels has the table's codecs report the enum labels and objects' names that its description lacks.
 func (t *followedTable) watchLabels(w *watch) {
 	for i := range t.codecs {
 		column := &t.table.Columns[i]
 		described := typeOf(column)
-		if !described.holdsLabels() {
+		holdsNames := described.holdsNames()
+		if !described.holdsLabels() && !holdsNames {
 			continue
 		}
 		checked := map[string]bool{}
 		check := func(label []byte) {
-			if checked[string(label)] {
+			if checked[string(label)] || holdsNames && namesNothing(label) {
 				return
 			}
 			checked[string(label)] = true
-			if fact := digest(labelPrefix + string(label)); !slices.Contains(described.spelling, fact) {
+			if fact := labelDigest(string(label)); !slices.Contains(described.spelling, fact) {
 				w.add(sighting{table: parseOID(t.table.ID), label: fact})
 			}
 		}

@@ -31,8 +31,8 @@ type columnType struct {
 	lake manifest.Type
 	// delimiter separates a list's elements in its text.
 	delimiter byte
-	// spelling has a digest of each enum label and composite layout that values are printed with. Stored values keep
-	// their text as long as none of these goes away.
+	// spelling has a digest of each enum label, composite layout and set of names that values are printed with.
+	// Stored values keep their text as long as none of these goes away.
 	spelling []string
 }
 

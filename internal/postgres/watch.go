@@ -18,7 +18,8 @@ type watch struct {
 	lost map[uint32]string
 }
 
-// sighting is a partition, or the digest of an enum label, that the stream met and the table's description lacked.
+// sighting is a partition, or the labelDigest of an enum label or a name, that the stream met and the table's
+// description lacked.
 type sighting struct {
 	table, partition uint32
 	label            string
@@ -27,7 +28,7 @@ type sighting struct {
 func (s sighting) isIn(c *catalog) bool {
 	now, ok := c.byID[formatOID(s.table)]
 	hasLabel := func(column manifest.SourceColumn) bool { return slices.Contains(typeOf(&column).spelling, s.label) }
-	return ok && (slices.Contains(oidsOf(now.tree.relations), s.partition) || slices.ContainsFunc(now.table.Columns, hasLabel))
+	return ok && (c.names[s.label] || slices.Contains(oidsOf(now.tree.relations), s.partition) || slices.ContainsFunc(now.table.Columns, hasLabel))
 }
 
 func (w *watch) add(s sighting) {
