@@ -81,7 +81,7 @@ func (s *Stage) writeDeletes(ctx context.Context, tablePath string, deleted posi
 	layout := columnar.Layout{Schema: deleteSchema, Codec: s.codec, PositionDeletes: true}
 	target := fileTarget{layout: layout, folder: manifest.DataFolder(tablePath), suffix: ".deletes.parquet", stamp: stamp}
 	return s.writeFile(ctx, target, func(writer *columnar.Writer) error {
-		encoder := columnar.NewEncoder(layout)
+		encoder := columnar.NewEncoder(layout, nil)
 		keys := slices.Sorted(maps.Keys(deleted))
 		for i, key := range keys {
 			row := rows.AppendValue(nil, s.Store.URL(key))
@@ -102,6 +102,7 @@ func (s *Stage) writeDeletes(ctx context.Context, tablePath string, deleted posi
 				return err
 			}
 		}
+		encoder.Release()
 		return nil
 	})
 }

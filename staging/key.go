@@ -6,7 +6,6 @@ import (
 	"encoding/binary"
 	"math/bits"
 	"slices"
-	"sync"
 
 	"github.com/zeebo/xxh3"
 
@@ -22,7 +21,6 @@ type shape struct {
 	// keyCells is how many of a row's cells it takes to have the key.
 	keyCells              int
 	partBytes, groupBytes uint64
-	encoders              sync.Pool
 }
 
 func (s *Stage) shapeOf(schema *manifest.Schema) *shape {
@@ -33,7 +31,6 @@ func (s *Stage) shapeOf(schema *manifest.Schema) *shape {
 	if sh.keyed() {
 		sh.keyCells = slices.Max(schema.Key) + 1
 	}
-	sh.encoders.New = func() any { return columnar.NewEncoder(sh.layout) }
 	return sh
 }
 

@@ -160,8 +160,7 @@ func (s *Stage) mergeSegment(ctx context.Context, t *Table, seg segment, set *Ro
 		}
 		return nil
 	}
-	out := &cutter{shape: t.shape, encoder: t.shape.encoders.Get().(*columnar.Encoder), emit: emit}
-	out.encoder.Idle = s.workers
+	out := &cutter{shape: t.shape, encoder: columnar.NewEncoder(t.shape.layout, s.workers), emit: emit}
 	for _, group := range seg.groups {
 		if group.dead == group.Rows {
 			continue
@@ -176,7 +175,7 @@ func (s *Stage) mergeSegment(ctx context.Context, t *Table, seg segment, set *Ro
 	if err := out.flush(); err != nil {
 		return err
 	}
-	t.shape.encoders.Put(out.encoder)
+	out.encoder.Release()
 	return nil
 }
 

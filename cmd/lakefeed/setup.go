@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"os"
+	"runtime"
 	"runtime/debug"
 	"strconv"
 	"strings"
@@ -72,14 +73,22 @@ func (a *app) runOrDelegate(cmd *cobra.Command, do action) error {
 	return err
 }
 
-func (a *app) runWith(ctx context.Context, c *config.Config, do action) error {
-	if os.Getenv("GOMEMLIMIT") == "" {
-		debug.SetMemoryLimit(c.State.Memory / 2 * 3)
-	}
+// tuneCollector returns a ballast for the caller to keep. It is never touched, so it takes no memory; it only spares
+// a small heap the frequent collections that would cost more than its work.
+func tuneCollector(memory int64) (ballast []byte) {
 	if os.Getenv("GOGC") == "" {
-		// The heap is mostly row bytes, which cost the collector nothing, and fresh pages cost more than reused ones.
+		// A large heap is mostly row bytes, which cost the collector nothing, and fresh pages cost more than reused ones.
 		debug.SetGCPercent(40)
+		ballast = make([]byte, min(64<<20, memory/8))
 	}
+	if os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetMemoryLimit(memory/2*3 + int64(len(ballast)))
+	}
+	return ballast
+}
+
+func (a *app) runWith(ctx context.Context, c *config.Config, do action) error {
+	defer runtime.KeepAlive(tuneCollector(c.State.Memory))
 	tracker := monitor.NewTracker()
 	if c.Monitor.Listen != "" {
 		server, err := monitor.Listen(c.Monitor.Listen, tracker)

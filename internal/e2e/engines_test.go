@@ -216,6 +216,22 @@ func TestEnginesReadEveryType(t *testing.T) {
 	})
 }
 
+// At full size, pages of hashes and times get only Huffman coding, in frames that lakefeed assembles itself.
+func TestEnginesReadFullSizePages(t *testing.T) {
+	t.Parallel()
+	src := newPostgres(t)
+	src.run(`CREATE TABLE events AS SELECT g id, md5(g::text)::uuid token, timestamp '2024-01-01' + g * interval '7 seconds' seen
+		FROM generate_series(1, 40000) g; ALTER TABLE events ADD PRIMARY KEY (id);`)
+	local, iceberg := newLake(src), newLake(src).onEngines()
+	for _, l := range []*lake{local, iceberg} {
+		l.env = append(l.env, "LAKEFEED_SCALE_DOWN=1")
+		l.run("init")
+	}
+	requireLocalEnginesSee(t, filepath.Join(local.folder(), src.table("events"), "current"), "true", local.wanted("events"))
+	requireSeen(t, "pyiceberg", local.wanted("events"), iceberg.pyiceberg("events"))
+	iceberg.requireTrinoExact("iceberg")
+}
+
 func TestEnginesReadEveryCommitOfAnOverlay(t *testing.T) {
 	t.Parallel()
 	const rows = 6000

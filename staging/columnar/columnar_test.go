@@ -28,7 +28,8 @@ func layoutOf(kinds ...manifest.Kind) Layout {
 }
 
 func write(t *testing.T, layout Layout, all []rows.Row) ([]byte, manifest.File) {
-	encoder := NewEncoder(layout)
+	encoder := NewEncoder(layout, nil)
+	defer encoder.Release()
 	for i, row := range all {
 		encoder.Add(binary.BigEndian.AppendUint32(nil, uint32(i)), row)
 	}
@@ -123,9 +124,10 @@ func TestIdleProcessorsLeaveNoTraceInTheBytes(t *testing.T) {
 		require.NoError(t, err)
 		return group
 	}
-	alone, helped := encode(NewEncoder(layout)), NewEncoder(layout)
+	alone := encode(NewEncoder(layout, nil))
 	for _, idle := range []int64{1, 8} {
-		helped.Idle = semaphore.NewWeighted(idle)
+		helped := NewEncoder(layout, semaphore.NewWeighted(idle))
+		require.Equal(t, alone, encode(helped))
 		require.Equal(t, alone, encode(helped))
 	}
 }

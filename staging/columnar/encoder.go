@@ -59,9 +59,7 @@ type groupIndex struct {
 
 // Encoder makes one row group after another.
 type Encoder struct {
-	// Idle, if set, has a unit for each processor that may take over a page. That does not show in the bytes.
-	Idle *semaphore.Weighted
-
+	idle    *semaphore.Weighted
 	open    []openPage
 	columns []chunkEncoder
 	helpers sync.WaitGroup
@@ -70,23 +68,29 @@ type Encoder struct {
 	strideRows, strideBytes, strideKeyBytes int
 }
 
-// NewEncoder returns an encoder with an empty group.
-func NewEncoder(layout Layout) *Encoder {
-	e := &Encoder{open: make([]openPage, len(layout.Schema.Columns)), columns: make([]chunkEncoder, len(layout.Schema.Columns))}
+// encoders lets tables share buffers, which for a small one cost more than encoding it.
+var encoders = sync.Pool{New: func() any { return new(Encoder) }}
+
+// NewEncoder returns an encoder with an empty group. idle, if set, has a unit for each processor that may take over
+// a page, which does not show in the bytes.
+func NewEncoder(layout Layout, idle *semaphore.Weighted) *Encoder {
+	e, count := encoders.Get().(*Encoder), len(layout.Schema.Columns)
+	e.idle, e.open, e.columns = idle, slices.Grow(e.open[:0], count)[:count], slices.Grow(e.columns[:0], count)[:count]
 	for i, column := range layout.Schema.Columns {
-		elem := column.Type.Element()
-		e.open[i] = openPage{width: elem.Width(), list: column.Type.List}
-		e.columns[i] = chunkEncoder{
-			column: column, codec: layout.Codec, key: slices.Contains(layout.Schema.Key, i), required: layout.PositionDeletes,
-			handedOver: e.open[i], dictionary: dictionary{width: elem.Width()}, bounds: bounds{elem: elem, limit: maxBoundBytes},
-		}
+		elem, c := column.Type.Element(), &e.columns[i]
+		e.open[i].width, e.open[i].list = elem.Width(), column.Type.List
+		c.column, c.codec, c.key, c.required = column, layout.Codec, slices.Contains(layout.Schema.Key, i), layout.PositionDeletes
+		c.dictionary.width, c.bounds = elem.Width(), bounds{elem: elem, limit: maxBoundBytes}
 		if layout.PositionDeletes {
-			e.columns[i].bounds.limit = maxPathBoundBytes
+			c.bounds.limit = maxPathBoundBytes
 		}
-		e.columns[i].reset()
+		c.reset()
 	}
 	return e
 }
+
+// Release passes on the buffers of an encoder whose last group is finished.
+func (e *Encoder) Release() { encoders.Put(e) }
 
 // Rows is the number of rows in the open group.
 func (e *Encoder) Rows() int64 { return e.group.Rows }
@@ -160,13 +164,14 @@ func (e *Encoder) endStride(last bool) {
 func (e *Encoder) endPage(open *openPage, c *chunkEncoder) {
 	p := c.addPage(e.group.Rows)
 	c.inOrder.Lock()
-	if e.Idle == nil || len(open.plain) < minSharedBytes || !e.Idle.TryAcquire(1) {
+	if e.idle == nil || len(open.plain) < minSharedBytes || !e.idle.TryAcquire(1) {
 		c.encode(open, p)
 		return
 	}
+	c.handedOver.width, c.handedOver.list = open.width, open.list
 	*open, c.handedOver = c.handedOver, *open
 	e.helpers.Go(func() {
-		defer e.Idle.Release(1)
+		defer e.idle.Release(1)
 		c.encode(&c.handedOver, p)
 	})
 }
