@@ -60,7 +60,7 @@ func (e *Exporter) inspect(ctx context.Context, m *manifest.Manifest) (in *inspe
 	}
 	known := newLineages(in.m, found, false)
 	for _, table := range found {
-		in.verdicts = append(in.verdicts, in.judge(table, known.of(&table.SourceTable, false)))
+		in.verdicts = append(in.verdicts, in.judge(table, known.of(table)))
 	}
 	return in, nil
 }

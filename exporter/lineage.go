@@ -1,7 +1,7 @@
 package exporter
 
 import (
-	"maps"
+	"cmp"
 	"regexp"
 	"slices"
 
@@ -16,31 +16,36 @@ var onlineCopy = regexp.MustCompile(`^_(.+?)_(?:gho|new|old|(?:\d{14}_)?del)$`)
 type lineages struct {
 	m    *manifest.Manifest
 	byID map[string]string
-	// vanished has the lake's tables that the source no longer has, if renames may have gone unseen.
-	vanished []string
+	// unwatched is set if renames may have gone unseen. vanished then has the tables that the source no longer has.
+	unwatched bool
+	vanished  []string
+	suspects  []suspect
 }
 
 func newLineages(m *manifest.Manifest, found []*source.Table, unwatched bool) *lineages {
-	l := &lineages{m: m, byID: map[string]string{}}
-	present := map[string]bool{}
+	l := &lineages{m: m, byID: map[string]string{}, unwatched: unwatched}
+	present := map[string]*source.Table{}
 	for _, table := range found {
-		present[table.FullName()] = true
+		present[table.FullName()] = table
+	}
+	if unwatched {
+		l.suspects = findSuspects(m, present)
 	}
 	for _, name := range m.TableNames() {
 		entry := m.Tables[name]
 		if entry.SourceID != "" {
 			l.byID[entry.SourceID] = name
 		}
-		if unwatched && entry.SourceID == "" && !present[name] && entry.Status != manifest.Dropped {
+		if unwatched && entry.SourceID == "" && present[name] == nil && entry.Status != manifest.Dropped {
 			l.vanished = append(l.vanished, name)
 		}
 	}
 	return l
 }
 
-func (l *lineages) of(table *manifest.SourceTable, unwatched bool) ancestry {
+func (l *lineages) of(table *source.Table) ancestry {
 	name := table.FullName()
-	a := ancestry{unwatched: unwatched}
+	a := ancestry{unwatched: l.unwatched}
 	entry := l.m.Tables[name]
 	if schema := l.m.Schemas[name]; schema != nil {
 		a.lastID = schema.LastID
@@ -58,6 +63,7 @@ func (l *lineages) of(table *manifest.SourceTable, unwatched bool) ancestry {
 	} else if entry == nil || entry.Status == manifest.Dropped {
 		predecessors = slices.Clone(l.vanished)
 	}
+	predecessors = append(predecessors, l.lookalikes(table)...)
 	if match := onlineCopy.FindStringSubmatch(table.Name); match != nil && table.ID == "" {
 		if original := table.Schema + "." + match[1]; l.m.Tables[original] != nil {
 			predecessors = append(predecessors, original)
@@ -66,32 +72,23 @@ func (l *lineages) of(table *manifest.SourceTable, unwatched bool) ancestry {
 		}
 	}
 	for _, former := range predecessors {
-		a.inherit(l.m, former, table)
+		a.inherit(l.m, former, &table.SourceTable)
 	}
 	a.otherNames = without(a.otherNames, name)
 	return a
 }
 
-// inherit adds the names that a table and its columns had as another table of the lake.
-func (a *ancestry) inherit(m *manifest.Manifest, former string, table *manifest.SourceTable) {
-	entry := m.Tables[former]
-	a.otherNames = slices.Concat(a.otherNames, entry.OtherNames, []string{former})
-	old := ancestry{
-		found: entry.Source, schema: m.Schemas[former], renamedColumns: entry.RenamedColumns, unwatched: a.unwatched,
-		byID: table.ID != "" && entry.Source != nil && entry.Source.ID == table.ID,
+// lookalikes lists the suspects that a table may be.
+func (l *lineages) lookalikes(table *source.Table) (names []string) {
+	if len(l.suspects) == 0 {
+		return nil
 	}
-	renamed := maps.Clone(a.renamedColumns)
-	for _, column := range table.Columns {
-		if _, names := old.lineage(column, table); names != nil {
-			renamed = withNames(renamed, column.Name, names...)
+	name, now := table.FullName(), likenessOf(table)
+	before := cmp.Or(l.m.Tables[name], &manifest.Table{}).Likeness
+	for _, s := range l.suspects {
+		if s.name != name && s.mayBe(now, before) {
+			names = append(names, s.name)
 		}
 	}
-	a.renamedColumns = renamed
-}
-
-// withNames returns a copy of former names by present name, with more for one name.
-func withNames(renamed map[string][]string, name string, formerNames ...string) map[string][]string {
-	renamed = maps.Collect(maps.All(renamed))
-	renamed[name] = without(slices.Concat(renamed[name], formerNames), name)
-	return renamed
+	return names
 }

@@ -30,91 +30,11 @@ type plan struct {
 	schema     *manifest.Schema
 }
 
-// ancestry is what the lake knows of a table from before.
-type ancestry struct {
-	// found and schema are nil for a new table.
-	found  *manifest.SourceTable
-	schema *manifest.Schema
-	// byID is set if found has the same column IDs as the table has now. Otherwise names decide.
-	byID bool
-	// lastID is the highest field id that the lake's table has used.
-	lastID         int
-	otherNames     []string
-	renamedColumns map[string][]string
-	// unwatched is set if columns may have been renamed without anyone seeing it.
-	unwatched bool
-	// misfits has the reason of each column that has to be a string, by name.
-	misfits map[string]string
-}
-
 // planner makes plans by the configuration.
 type planner struct {
 	settings *config.Config
 	policy   *policies.Policy
 	source   source.Source
-}
-
-// formerName is the name that a column had in the ancestry's schema, or "" for a new column.
-func (a ancestry) formerName(column manifest.SourceColumn) string {
-	if a.found == nil {
-		return ""
-	}
-	for _, old := range a.found.Columns {
-		if a.byID && old.ID == column.ID || !a.byID && old.Name == column.Name {
-			return old.Name
-		}
-	}
-	return ""
-}
-
-// namesOf returns a column of the ancestry's schema, if it is published, and all names that it has had.
-func (a ancestry) namesOf(name string) (*manifest.Column, []string) {
-	switch {
-	case name == "":
-		return nil, nil
-	case a.schema == nil:
-		return nil, []string{name}
-	}
-	for i, column := range a.schema.Columns {
-		if column.Name == name {
-			return &a.schema.Columns[i], append([]string{name}, column.FormerNames...)
-		}
-	}
-	for _, column := range a.schema.Omitted {
-		if column.Name == name {
-			return nil, append([]string{name}, column.FormerNames...)
-		}
-	}
-	return nil, []string{name}
-}
-
-// lineage returns the column that a source column was in the lake, if any, and its former names.
-func (a ancestry) lineage(column manifest.SourceColumn, now *manifest.SourceTable) (before *manifest.Column, formerNames []string) {
-	before, formerNames = a.namesOf(a.formerName(column))
-	candidates := slices.Clone(a.renamedColumns[column.Name])
-	if a.unwatched && !a.byID && a.found != nil && formerNames == nil {
-		// A new column may be any that has gone.
-		for _, old := range a.found.Columns {
-			if !slices.ContainsFunc(now.Columns, func(c manifest.SourceColumn) bool { return c.Name == old.Name }) {
-				candidates = append(candidates, old.Name)
-			}
-		}
-	}
-	for _, name := range candidates {
-		_, names := a.namesOf(name)
-		formerNames = append(append(formerNames, name), names...)
-	}
-	return before, without(formerNames, column.Name)
-}
-
-// without returns the distinct names other than one, in order.
-func without(names []string, name string) []string {
-	names = slices.Compact(slices.Sorted(slices.Values(names)))
-	names = slices.DeleteFunc(names, func(other string) bool { return other == name })
-	if len(names) == 0 {
-		return nil
-	}
-	return names
 }
 
 func (p *planner) plan(found *manifest.SourceTable, omitted []manifest.OmittedColumn, a ancestry) (*plan, error) {

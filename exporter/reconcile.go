@@ -140,11 +140,17 @@ func (r *reconciler) settle(ctx context.Context, v verdict) error {
 // describe records a table's tags and names, and tells its former entry of its new name.
 func (r *reconciler) describe(v verdict) {
 	name, a := v.table.FullName(), v.ancestry
+	var looks manifest.Likeness
+	if v.table.ID == "" && r.policy.Restricts() {
+		looks = likenessOf(v.table)
+	}
 	entry := r.d.m.Tables[name]
-	if entry != nil && entry.SourceID == v.table.ID && slices.Equal(entry.Tags, v.tags) && slices.Equal(entry.OtherNames, a.otherNames) {
+	if entry != nil && entry.SourceID == v.table.ID && slices.Equal(entry.Tags, v.tags) && slices.Equal(entry.OtherNames, a.otherNames) &&
+		entry.Likeness.Created == looks.Created && slices.Equal(entry.Likeness.Columns, looks.Columns) {
 		return
 	}
 	entry = r.d.edit(name)
+	entry.Likeness = looks
 	entry.SourceID, entry.Tags, entry.OtherNames, entry.RenamedColumns = v.table.ID, v.tags, a.otherNames, a.renamedColumns
 }
 

@@ -94,7 +94,7 @@ func (s *session) judgeTables(ctx context.Context, d *draft, into *survey) (err 
 		if known == nil {
 			known = newLineages(d.m, into.found, s.census.unwatched)
 		}
-		a := known.of(&table.SourceTable, s.census.unwatched)
+		a := known.of(table)
 		a.misfits = s.loads.misfits[name]
 		into.verdicts = append(into.verdicts, s.judge(table, a))
 	}

@@ -20,6 +20,13 @@ type SourceTable struct {
 // FullName is the table's name in the manifest and in globs.
 func (t *SourceTable) FullName() string { return t.Schema + "." + t.Name }
 
+// Likeness is what a table without an ID is recognised by under another name.
+type Likeness struct {
+	Created string `json:"created"`
+	// Columns has the names in order.
+	Columns []string `json:"columns"`
+}
+
 // SourceColumn is one column of a SourceTable.
 type SourceColumn struct {
 	// ID is positive and survives a rename. In a table without an ID, it does so only along the stream.

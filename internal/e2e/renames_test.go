@@ -5,6 +5,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/lakefeed/lakefeed/manifest"
 )
 
 // renames are ways in which a MySQL table or column of plantSecrets gets another name.
@@ -56,6 +58,52 @@ func TestNoRenameBetweenSnapshotsUncoversASecret(t *testing.T) {
 			require.Empty(t, l.filesHolding(secret), "after: %s", script)
 		}
 	})
+}
+
+func TestATableOrColumnThatTakesAnothersNameBetweenSnapshotsUncoversNoSecret(t *testing.T) {
+	t.Parallel()
+	for name, script := range map[string]string{
+		"over a published table":    "DROP TABLE items; RENAME TABLE vault TO items;",
+		"and gets a column":         "DROP TABLE items; RENAME TABLE vault TO items; ALTER TABLE items ADD n int;",
+		"with the same columns":     "DO sleep(1); DROP TABLE twin; RENAME TABLE vault TO twin;",
+		"a swap":                    "RENAME TABLE vault TO spare, items TO vault, spare TO items;",
+		"and is made again":         "RENAME TABLE vault TO archive; CREATE TABLE vault (id int PRIMARY KEY, other int);",
+		"a table with column rules": "DROP TABLE items; RENAME TABLE people TO items;",
+		"over a published column":   "ALTER TABLE people DROP country; ALTER TABLE people RENAME COLUMN notes TO country;",
+		"a swap of columns":         "ALTER TABLE people RENAME COLUMN notes TO age, RENAME COLUMN age TO notes;",
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			src := newMySQL(t).createItems("items", 1)
+			plantSecrets(src)
+			src.run("CREATE TABLE twin LIKE vault; ALTER TABLE people ADD country varchar(40), ADD age int;")
+			l := hideSecrets(newLake(src))
+			for _, script := range []string{"", script, ""} {
+				src.run(script)
+				l.run("snapshot")
+				require.Empty(t, l.filesHolding(secret))
+			}
+		})
+	}
+}
+
+func TestOrdinaryDDLBetweenSnapshotsHidesNothingMore(t *testing.T) {
+	t.Parallel()
+	src := newMySQL(t).createItems("items", 1)
+	plantSecrets(src)
+	src.run("DO sleep(1); CREATE TABLE twin LIKE vault;")
+	l := hideSecrets(newLake(src))
+	for _, script := range []string{
+		"", "DO sleep(1); ALTER TABLE vault FORCE; DO sleep(1); ALTER TABLE twin FORCE;",
+		"DROP TABLE vault; ALTER TABLE items ADD extra int; ALTER TABLE people DROP notes;",
+	} {
+		src.run(script)
+		l.run("snapshot")
+	}
+	for table, columns := range map[string]int{"items": 4, "twin": 2, "people": 2} {
+		require.Equal(t, manifest.Active, l.entry(table).Status, table)
+		require.Len(t, l.rows(table).Columns, columns, table)
+	}
 }
 
 func TestARenameDuringTheFirstLoadUncoversNoSecret(t *testing.T) {

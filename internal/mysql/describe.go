@@ -18,8 +18,6 @@ import (
 // entry is a table with what the catalog says beyond its description.
 type entry struct {
 	source.Table
-	// created tells the table from another that takes its name.
-	created string
 	// extras go with Columns.
 	extras []columnExtra
 	// hidden is set if indexes add columns to the end of the table's row images.
@@ -88,8 +86,8 @@ func (c *conn) describe(ctx context.Context, in scope) (map[string]*entry, error
 }
 
 func newEntry(r record) *entry {
-	e := &entry{created: r[5], traits: traits{Charset: charsetOf(r[4])}}
-	e.Schema, e.Name, e.EstimatedRows, e.EstimatedBytes = r[0], r[1], r.int(6), r.int(7)
+	e := &entry{traits: traits{Charset: charsetOf(r[4])}}
+	e.Schema, e.Name, e.Created, e.EstimatedRows, e.EstimatedBytes = r[0], r[1], r[5], r.int(6), r.int(7)
 	switch table := quoteTable(nameOf(&e.SourceTable)); {
 	case r[3] != "InnoDB":
 		e.Unfit = problem.New("its engine is %s, not InnoDB, so it cannot be read at one position", r[3]).

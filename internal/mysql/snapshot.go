@@ -140,7 +140,7 @@ func (snap *snapshot) Close() { snap.readers.close() }
 func (snap *snapshot) entry(table *manifest.SourceTable) (*entry, error) {
 	key := snap.server.fold(table.FullName())
 	e := snap.after.byName[key]
-	if !snap.covered[nameOf(table)] || e == nil || e.Unfit != nil || e.created != snap.before.byName[key].created || !sameTable(table, &e.SourceTable) {
+	if !snap.covered[nameOf(table)] || e == nil || e.Unfit != nil || e.Created != snap.before.byName[key].Created || !sameTable(table, &e.SourceTable) {
 		return nil, source.ErrChanged
 	}
 	return e, nil
@@ -206,7 +206,7 @@ func (snap *snapshot) Read(ctx context.Context, table *manifest.SourceTable, pie
 // checkUnchanged catches the DDL that InnoDB lets an older view read through: instant changes and renames.
 func (snap *snapshot) checkUnchanged(ctx context.Context, e *entry) error {
 	entries, err := ask(ctx, snap.source, func(c *conn) (map[string]*entry, error) { return c.describe(ctx, scope(nameOf(&e.SourceTable))) })
-	if now := entries[e.Name]; err == nil && (now == nil || now.created != e.created || !sameColumns(&now.SourceTable, &e.SourceTable)) {
+	if now := entries[e.Name]; err == nil && (now == nil || now.Created != e.Created || !sameColumns(&now.SourceTable, &e.SourceTable)) {
 		return source.ErrChanged
 	}
 	return err

@@ -133,6 +133,8 @@ type Usage struct {
 // Table is a table as Discover finds it.
 type Table struct {
 	manifest.SourceTable
+	// Created is when the server says that a table without an ID was made. DDL may change it.
+	Created string
 	// Unfit, if set, says why the table cannot be published safely or read whole.
 	Unfit *problem.Error
 	// Omitted lists the columns that the source cannot stream.
