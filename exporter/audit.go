@@ -115,7 +115,7 @@ func (a *tableAudit) checkData(ctx context.Context, takeover bool) error {
 			orphans = append(orphans, object.Key)
 		}
 	}
-	return deleteAny(withLease(ctx, a.session.lease), a.store, orphans)
+	return a.store.Delete(withLease(ctx, a.session.lease), orphans...)
 }
 
 func (a *tableAudit) checkList(ctx context.Context, key string, listed map[string]bool) error {

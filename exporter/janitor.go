@@ -158,7 +158,7 @@ func (j *janitor) discard(ctx context.Context, checkpoints []checkpoint, age tim
 			keys = append(keys, reply.Key)
 		}
 	}
-	return deleteAny(ctx, j.store, keys)
+	return j.store.Delete(ctx, keys...)
 }
 
 // sweep deletes the immutable files from before a commit's floor that neither it nor any root lists.

@@ -35,14 +35,6 @@ func listFolders(ctx context.Context, store objstore.Store, folders []string) (m
 	return listing, err
 }
 
-// deleteAny makes no request for no keys.
-func deleteAny(ctx context.Context, store objstore.Store, keys []string) error {
-	if len(keys) == 0 {
-		return nil
-	}
-	return store.Delete(ctx, keys...)
-}
-
 // tableFolders returns the folders of a lake's tables, and the names of those tables.
 func tableFolders(m *manifest.Manifest) (folders, names []string) {
 	for name, entry := range m.Tables {

@@ -3,7 +3,6 @@ package exporter
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"path"
 	"slices"
@@ -16,11 +15,10 @@ import (
 	"github.com/lakefeed/lakefeed/manifest"
 )
 
-const (
-	successName = "_SUCCESS"
-	guardText   = "lakefeed is changing the files in this folder. This file is not Parquet, so that a reader fails " +
-		"instead of counting rows twice. Read again in a moment, or query the Iceberg table.\n"
-)
+const successName = "_SUCCESS"
+
+// parallelLocalFolders is high so that many folders share each wait for the disk.
+const parallelLocalFolders = 512
 
 // mirror keeps the base and current folders, which hold copies of parts under plain names.
 type mirror struct {
@@ -41,6 +39,10 @@ type copyFolder struct {
 	// marked is set if the folder has a _SUCCESS file.
 	marked bool
 }
+
+func (f copyFolder) guardKey() string { return f.path + "/" + f.guard }
+
+func (f copyFolder) successKey() string { return f.path + "/" + successName }
 
 // success is the content of _SUCCESS.
 type success struct {
@@ -72,39 +74,45 @@ func (mr *mirror) foldersOf(entry *manifest.Table) [2]copyFolder {
 // sync mends the folders that differ between two commits, and those of the tables in recheck. It returns the
 // tables that it could not finish.
 func (mr *mirror) sync(ctx context.Context, from, to *manifest.Manifest, recheck map[string]bool) (unfinished map[string]bool, err error) {
-	type job struct {
-		table, path string
-		folder      copyFolder
-	}
-	var jobs []job
+	var refreshes []refresh
 	for name, entry := range to.Tables {
-		_, doubtful := recheck[entry.Path]
+		anew, doubtful := recheck[entry.Path]
 		old := cmp.Or(from.Tables[name], &manifest.Table{})
 		if entry.Path == "" || old == entry && !doubtful {
 			continue
 		}
 		before := mr.foldersOf(old)
 		for i, folder := range mr.foldersOf(entry) {
-			if doubtful || folder.content != before[i].content {
-				jobs = append(jobs, job{name, entry.Path, folder})
+			if was := before[i].content; doubtful || folder.content != was {
+				refreshes = append(refreshes, refresh{
+					table: name, tablePath: entry.Path, folder: folder, anew: anew,
+					blank: old.SchemaVersion == 0 && !doubtful, replaces: was.Parts != "" && was.Parts != folder.content.Parts,
+				})
 			}
 		}
+	}
+	if len(refreshes) == 0 {
+		return nil, nil
+	}
+	parallel := parallelRequests
+	if mr.settings.Bucket == "" {
+		parallel = parallelLocalFolders
 	}
 	unfinished = map[string]bool{}
 	var mu sync.Mutex
 	var first error
-	err = requestEach(ctx, jobs, func(ctx context.Context, j job) error {
-		if err := mr.mend(ctx, j.folder, recheck[j.path]); err != nil {
+	err = fanOut(ctx, parallel, refreshes, func(ctx context.Context, r refresh) error {
+		if err := mr.mend(ctx, r); err != nil {
 			if isDamage(err) {
-				mr.damaged(j.table, err)
+				mr.damaged(r.table, err)
 			}
 			mu.Lock()
 			defer mu.Unlock()
-			unfinished[j.path], first = recheck[j.path], cmp.Or(first, fmt.Errorf("%s is not up to date: %w", j.folder.path, err))
+			unfinished[r.tablePath], first = r.anew, cmp.Or(first, fmt.Errorf("%s is not up to date: %w", r.folder.path, err))
 		}
 		return nil
 	})
-	return unfinished, cmp.Or(first, err)
+	return unfinished, cmp.Or(first, err, mr.store.Sync(ctx))
 }
 
 // folderChanges is what it takes to make a folder right.
@@ -135,8 +143,8 @@ func (mr *mirror) compare(ctx context.Context, folder copyFolder, listing []objs
 		wanted[key], changes.copies[key] = &list.Data[i], list.Data[i].Key
 	}
 	var markedAt time.Time
-	if i := slices.IndexFunc(listing, func(o objstore.Object) bool { return o.Key == folder.path+"/"+successName }); i >= 0 {
-		markedAt, changes.complete = listing[i].Modified, folder.marked
+	if i := slices.IndexFunc(listing, func(o objstore.Object) bool { return o.Key == folder.successKey() }); i >= 0 {
+		markedAt, changes.complete = listing[i].Modified, folder.marked && listing[i].Size > 0
 	}
 	for _, object := range listing {
 		name, inside := strings.CutPrefix(object.Key, folder.path+"/")
@@ -157,80 +165,4 @@ func (mr *mirror) compare(ctx context.Context, folder copyFolder, listing []objs
 		changes.present++
 	}
 	return changes, nil
-}
-
-// mend makes a folder right. While it has neither its old files nor its new ones, it has the guard; after an error
-// it may still have it.
-func (mr *mirror) mend(ctx context.Context, folder copyFolder, anew bool) error {
-	listing, err := mr.store.List(ctx, folder.path+"/")
-	if err != nil {
-		return err
-	}
-	changes, err := mr.compare(ctx, folder, listing)
-	if err == nil && anew {
-		var all folderChanges
-		all, err = mr.compare(ctx, folder, nil)
-		changes.copies = all.copies
-	}
-	if err != nil {
-		return err
-	}
-	guardKey, successKey := folder.path+"/"+folder.guard, folder.path+"/"+successName
-	putGuard := func(ctx context.Context) error {
-		_, err := mr.store.Put(ctx, guardKey, strings.NewReader(guardText))
-		return err
-	}
-	// One file appearing in an empty folder shows no state in between.
-	guarded := changes.guarded || len(changes.deletes) > 0 || len(changes.copies) > 1 || len(changes.copies) == 1 && changes.present > 0
-	var steps []func(context.Context) error
-	if guarded {
-		steps = append(steps, putGuard)
-	}
-	if !folder.marked && !changes.complete {
-		changes.deletes = append(changes.deletes, successKey)
-	}
-	steps = append(steps, func(ctx context.Context) error {
-		return atOnce(func() error { return mr.copyFiles(ctx, changes.copies) }, func() error { return deleteAny(ctx, mr.store, changes.deletes) })
-	})
-	if folder.marked {
-		mark := success{folder.content.Commit, folder.content.Position, folder.content.Time}
-		steps = append(steps, func(ctx context.Context) error { return writeControl(ctx, mr.store, successKey, mark) })
-	}
-	if guarded {
-		steps = append(steps, func(ctx context.Context) error { return mr.store.Delete(ctx, guardKey) })
-	}
-	for _, step := range steps {
-		if err := mr.fenced(ctx, guardKey, step); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// fenced runs a write only for as long as no rival can have the lease. These writes are not conditional, so one
-// that a stalled process lets go late could spoil a rival's folder. The guard then goes back, and the rival is asked to
-// look again.
-func (mr *mirror) fenced(ctx context.Context, guardKey string, write func(context.Context) error) error {
-	if err := mr.lease.check(); err != nil {
-		return err
-	}
-	err := write(withLease(ctx, mr.lease))
-	if mr.lease.check() != nil {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownGrace)
-		defer cancel()
-		_, guardErr := mr.lease.store.Put(ctx, guardKey, strings.NewReader(guardText))
-		_, requestErr := leaveRequest(ctx, mr.lease.store, request{Kind: auditRequest})
-		return errors.Join(errLeaseLapsed, guardErr, requestErr)
-	}
-	return err
-}
-
-func (mr *mirror) copyFiles(ctx context.Context, copies map[string]string) error {
-	return inParallel(ctx, sortedKeys(copies), func(ctx context.Context, key string) error {
-		err := mr.store.Copy(ctx, copies[key], key)
-		if errors.Is(err, objstore.ErrNotFound) {
-			return fmt.Errorf("%w: %s", manifest.ErrDamaged, copies[key])
-		}
-		return err
-	})
 }

@@ -1,6 +1,7 @@
 package exporter
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -64,7 +65,7 @@ func (e *Exporter) rememberCatalog(ctx context.Context, store objstore.Store, kn
 	if known.Database != "" && known.Database != wanted.Database {
 		e.log.Warn("the lake moves to another Glue database; its tables in the old one are no longer kept current", "old", known.Database, "new", wanted.Database)
 	}
-	return true, writeControl(ctx, store, manifest.CatalogKey, wanted)
+	return true, cmp.Or(writeControl(ctx, store, manifest.CatalogKey, wanted), store.Sync(ctx))
 }
 
 func (p *projector) ask(change func()) {

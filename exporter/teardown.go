@@ -81,7 +81,7 @@ func (e *Exporter) tearDownLake(ctx context.Context, store objstore.Store, purge
 	if err != nil || !purge {
 		return removed, err
 	}
-	if err := store.Delete(ctx, manifest.LeaseKey); err != nil {
+	if err := cmp.Or(store.Delete(ctx, manifest.LeaseKey), store.Sync(ctx)); err != nil {
 		return removed, err
 	}
 	return removed, stateError(os.RemoveAll(filepath.Join(e.config.State.Path, e.lakeID())))
@@ -156,7 +156,7 @@ func (w *writer) purge(ctx context.Context, m *manifest.Manifest) (removed []str
 			keys = append(keys, object.Key)
 		}
 	}
-	if err := w.store.Delete(ctx, keys...); err != nil {
+	if err := cmp.Or(w.store.Delete(ctx, keys...), w.store.Sync(ctx)); err != nil {
 		return removed, err
 	}
 	if err := w.store.Delete(ctx, manifest.Key); err != nil {

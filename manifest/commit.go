@@ -87,11 +87,13 @@ func (m *Manifest) Marshal() ([]byte, error) {
 	return json.MarshalIndent(m, "", "  ")
 }
 
-// Store commits m if the stored manifest is still at the expected version. After ErrFenced nothing has changed;
-// after any other error the commit may or may not have happened.
+// Store makes all earlier writes durable, and then commits m if the stored manifest is still at the expected version.
+// After ErrFenced nothing has changed; after any other error the commit may or may not have happened.
 func (m *Manifest) Store(ctx context.Context, store objstore.Store, expected objstore.Version) (objstore.Version, error) {
+	synced := make(chan error, 1)
+	go func() { synced <- store.Sync(ctx) }()
 	data, err := m.Marshal()
-	if err != nil {
+	if err := errors.Join(err, <-synced); err != nil {
 		return objstore.Absent, err
 	}
 	version, err := store.Swap(ctx, Key, data, expected)

@@ -20,16 +20,16 @@ import (
 
 // Folder is a Store in a local folder.
 //
-// An object is a file that is written in the scratch folder, synced and renamed into place, and never changed after
-// that. Folders exist only while they hold something, so any step of a write may find its folder gone, and then
-// starts again.
+// An object is a file that is written in the scratch folder, renamed into place, and never changed after that.
+// Folders exist only while they hold something, so any step of a write may find its folder gone, and then starts again.
 type Folder struct {
 	root string
 	// anchor is the nearest folder at or above root that existed at the start. It is never removed.
 	anchor string
-	// durable holds the folders whose own entries are known to be on disk.
-	durable sync.Map
-	swept   sync.Once
+	// made holds the folders that are known to exist.
+	made     sync.Map
+	unsynced unsynced
+	swept    sync.Once
 }
 
 // NewFolder opens the store at a path, which need not exist until something is written.
@@ -87,6 +87,8 @@ func (f *Folder) ReadAt(ctx context.Context, key string, p []byte, offset int64)
 	return f.explainRead(key, err)
 }
 
+const largeFileBytes = 1 << 20
+
 // Put implements Store.
 func (f *Folder) Put(ctx context.Context, key string, body io.ReadSeeker) (tag string, err error) {
 	if err := errors.Join(ctx.Err(), CheckKeys(key)); err != nil {
@@ -98,7 +100,18 @@ func (f *Folder) Put(ctx context.Context, key string, body io.ReadSeeker) (tag s
 			return err
 		}
 		tag = tagOf(info)
-		return os.Rename(draft.Name(), f.path(key))
+		// A large file goes to disk now, beside other work, instead of holding up the commit.
+		if info.Size() >= largeFileBytes {
+			if err := draft.Sync(); err != nil {
+				return err
+			}
+		}
+		// A network file system reports a full disk here.
+		if err := draft.Close(); err != nil {
+			return err
+		}
+		defer f.unsynced.add(f.path(key))
+		return syscall.Rename(draft.Name(), f.path(key))
 	})
 	return tag, f.explain("write", key, err)
 }
@@ -114,6 +127,9 @@ func (f *Folder) Swap(ctx context.Context, key string, data []byte, expected Ver
 	}
 	next := versionOf(data)
 	err := f.write(key, bytes.NewReader(data), func(draft *os.File) error {
+		if err := draft.Sync(); err != nil {
+			return err
+		}
 		lock, err := f.lockKey(ctx, key)
 		if err != nil {
 			return err
@@ -128,6 +144,9 @@ func (f *Folder) Swap(ctx context.Context, key string, data []byte, expected Ver
 		}
 		return os.Rename(draft.Name(), f.path(key))
 	})
+	if err == nil {
+		err = syncEach(f.foldersAbove(key))
+	}
 	if err != nil {
 		return Absent, f.explain("write", key, err)
 	}
@@ -202,7 +221,7 @@ func (f *Folder) Delete(ctx context.Context, keys ...string) error {
 	if err := CheckKeys(keys...); err != nil {
 		return err
 	}
-	folders := map[string]string{}
+	folders := map[string]bool{}
 	for _, key := range keys {
 		if err := ctx.Err(); err != nil {
 			return err
@@ -210,16 +229,19 @@ func (f *Folder) Delete(ctx context.Context, keys ...string) error {
 		if err := syscall.Unlink(f.path(key)); err != nil && !isAbsent(err) {
 			return f.explain("delete", key, err)
 		}
-		folders[filepath.Dir(f.path(key))] = key
+		folders[filepath.Dir(f.path(key))] = true
 	}
-	f.sweep()
-	for folder, key := range folders {
-		if err := syncFolder(folder); err != nil && !isAbsent(err) {
-			return f.explain("delete", key, err)
+	reachedRoot := false
+	for folder := range folders {
+		if len(f.prune(folder)) <= len(f.root) {
+			reachedRoot = true
 		}
-		f.prune(folder)
 	}
-	f.prune(f.path(scratchFolder))
+	// The scratch folder may be all that is left.
+	if reachedRoot {
+		f.sweep()
+		f.prune(f.path(scratchFolder))
+	}
 	return nil
 }
 

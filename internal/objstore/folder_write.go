@@ -18,7 +18,7 @@ import (
 // scratchFolder holds drafts and locks. Its files are locked while in use, so an unlocked one was left by a crash.
 const scratchFolder = ".lakefeed-scratch"
 
-// write makes a durable draft of body, for publish to rename to key. After an error key is untouched or complete.
+// write makes a draft of body, for publish to rename to key. After an error key is untouched or complete.
 func (f *Folder) write(key string, body io.ReadSeeker, publish func(draft *os.File) error) error {
 	f.swept.Do(f.sweep)
 	return f.place(key, func() error {
@@ -49,13 +49,10 @@ func fill(draft *os.File, body io.ReadSeeker) error {
 		return err
 	}
 	// The kernel's own timestamps are too coarse to tell two quick writes apart.
-	if err := os.Chtimes(draft.Name(), time.Time{}, time.Now()); err != nil {
-		return err
-	}
-	return draft.Sync()
+	return os.Chtimes(draft.Name(), time.Time{}, time.Now())
 }
 
-// place has create make the entry of key, with the folders that it needs, and syncs that entry.
+// place has create make the entry of key, with the folders that it needs.
 func (f *Folder) place(key string, create func() error) (err error) {
 	const attempts = 100
 	folder := filepath.Dir(f.path(key))
@@ -64,18 +61,18 @@ func (f *Folder) place(key string, create func() error) (err error) {
 			err = create()
 		}
 		if err == nil {
-			err = syncFolder(folder)
+			f.unsynced.add(folder)
 		}
 		if !errors.Is(err, fs.ErrNotExist) {
 			break
 		}
-		f.durable.Clear()
+		f.made.Clear()
 	}
 	return err
 }
 
 func (f *Folder) makeFolder(folder string) error {
-	if _, ok := f.durable.Load(folder); ok {
+	if _, ok := f.made.Load(folder); ok {
 		return nil
 	}
 	if folder == f.anchor {
@@ -88,30 +85,30 @@ func (f *Folder) makeFolder(folder string) error {
 	if err := os.Mkdir(folder, 0o777); err != nil && !errors.Is(err, fs.ErrExist) {
 		return err
 	}
-	if err := syncFolder(parent); err != nil {
-		return err
-	}
-	f.durable.Store(folder, struct{}{})
+	f.unsynced.add(parent)
+	f.made.Store(folder, struct{}{})
 	return nil
 }
 
-func syncFolder(folder string) error {
-	file, err := os.Open(folder)
-	if err != nil {
-		return err
+// foldersAbove returns the folders whose entries lead to a key.
+func (f *Folder) foldersAbove(key string) (folders []string) {
+	for path := f.path(key); path != f.anchor; {
+		path = filepath.Dir(path)
+		folders = append(folders, path)
 	}
-	defer discard(file)
-	return file.Sync()
+	return folders
 }
 
-// prune removes a folder and those above it as far as they are empty.
-func (f *Folder) prune(folder string) {
+// prune removes a folder and those above it as far as they are empty, and returns the first that stays.
+func (f *Folder) prune(folder string) string {
 	for ; folder != f.anchor; folder = filepath.Dir(folder) {
 		if err := syscall.Rmdir(folder); err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return
+			break
 		}
-		f.durable.Delete(folder)
+		f.made.Delete(folder)
 	}
+	f.unsynced.add(folder)
+	return folder
 }
 
 func (f *Folder) scratchName() string { return filepath.Join(f.root, scratchFolder, rand.Text()) }
@@ -168,5 +165,5 @@ func release(locked *os.File) {
 	discard(locked)
 }
 
-// discard closes something that was only read, or is synced already.
+// discard closes something that was only read, or is synced or closed already.
 func discard(closer io.Closer) { _ = closer.Close() }

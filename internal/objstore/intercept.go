@@ -82,4 +82,7 @@ func (s *intercepted) Delete(ctx context.Context, keys ...string) error {
 	return s.around(ctx, OpDelete, keys[0], func() error { return s.store.Delete(ctx, keys...) })
 }
 
+// Sync is no request, and must not be repeated after a failure.
+func (s *intercepted) Sync(ctx context.Context) error { return s.store.Sync(ctx) }
+
 func (s *intercepted) URL(key string) string { return s.store.URL(key) }

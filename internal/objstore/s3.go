@@ -94,6 +94,9 @@ func S3URL(bucket, prefix string) string { return "s3://" + bucket + "/" + folde
 // URL implements Store.
 func (s *S3) URL(key string) string { return S3URL(s.bucket, s.prefix) + key }
 
+// Sync implements Store. S3 answers a write only once it is durable.
+func (s *S3) Sync(context.Context) error { return nil }
+
 func (s *S3) name(key string) *string { return aws.String(s.prefix + key) }
 
 // Get implements Store.

@@ -31,7 +31,8 @@ type Object struct {
 }
 
 // Store holds objects under slash-separated keys, relative to the lake's root. It is safe for concurrent use.
-// A write is atomic, and durable once it returns nil; after an error it may or may not have happened.
+// A write is atomic, and seen by all once it returns nil; after an error it may or may not have happened. A power cut
+// can undo it, or leave the object empty or cut short, until a Sync has followed.
 type Store interface {
 	// Get returns a whole object and the version that Swap expects.
 	Get(ctx context.Context, key string) ([]byte, Version, error)
@@ -40,7 +41,7 @@ type Store interface {
 	// Put writes body from its start, and returns the object's Tag.
 	Put(ctx context.Context, key string, body io.ReadSeeker) (tag string, err error)
 	// Swap writes data only if the key is at the expected version, and otherwise returns ErrConflict.
-	// Finding exactly data there counts as success, since a retried write may have landed.
+	// Finding exactly data there counts as success, since a retried write may have landed. It needs no Sync.
 	Swap(ctx context.Context, key string, data []byte, expected Version) (Version, error)
 	// Copy makes a copy without moving the bytes through this process, replacing any object at to.
 	Copy(ctx context.Context, from, to string) error
@@ -48,6 +49,8 @@ type Store interface {
 	List(ctx context.Context, folder string) ([]Object, error)
 	// Delete removes the keys; missing ones are no error.
 	Delete(ctx context.Context, keys ...string) error
+	// Sync makes durable all writes that this store has finished.
+	Sync(ctx context.Context) error
 	// URL is the absolute address that readers use for a key: s3://bucket/prefix/key or file:///folder/key.
 	URL(key string) string
 }

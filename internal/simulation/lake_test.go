@@ -29,6 +29,8 @@ type lake struct {
 	// erasingAt is the last time at which the manifest lifted the retention.
 	erasingAt time.Time
 	folders   map[string]*copyFolder
+	// unsynced has the keys whose last write a power cut could undo, with the process that made it.
+	unsynced map[string]*process
 }
 
 // copyFolder is a base or current folder.
@@ -43,7 +45,7 @@ type copyFolder struct {
 func newLake() *lake {
 	return &lake{
 		reader: newReader(memstore.New()), catalog: map[string]registration{}, lastGood: map[string][]string{},
-		releasedAt: map[string]time.Time{}, folders: map[string]*copyFolder{},
+		releasedAt: map[string]time.Time{}, folders: map[string]*copyFolder{}, unsynced: map[string]*process{},
 	}
 }
 
@@ -61,9 +63,32 @@ func (c *lakeClient) write(key string, do func(context.Context) error) error {
 	}
 	if folder := path.Dir(key); c.lake.folders[folder] != nil {
 		c.check(c.checkFolder(folder))
+		c.check(c.checkWriteOrder(key))
+	}
+	c.lake.unsynced[key] = c.process
+	return nil
+}
+
+func (c *lakeClient) Sync(context.Context) error {
+	c.locked(func() { maps.DeleteFunc(c.lake.unsynced, func(_ string, by *process) bool { return by == c.process }) })
+	return nil
+}
+
+// checkWriteOrder demands that a guard is on disk before its folder changes, and the changes before it goes.
+func (c *lakeClient) checkWriteOrder(key string) error {
+	_, unguarded := c.lake.glob(path.Dir(key))
+	for other, by := range c.lake.unsynced {
+		if by != c.process || path.Dir(other) != path.Dir(key) || !c.pausedUntil.IsZero() {
+			continue
+		}
+		if isGuard(other) && !isGuard(key) && !unguarded || isGuard(key) && !isGuard(other) && unguarded {
+			return fmt.Errorf("%s wrote %s before %s was on disk", c.name, key, other)
+		}
 	}
 	return nil
 }
+
+func isGuard(key string) bool { return strings.Contains(key, "refreshing") }
 
 func (c *lakeClient) Put(_ context.Context, key string, body io.ReadSeeker) (tag string, err error) {
 	err = c.write(key, func(ctx context.Context) error {
@@ -169,6 +194,9 @@ func (l *lake) trackNeeds() error {
 		if err := l.store.ReadAt(context.Background(), key, nil, 0); err != nil {
 			return fmt.Errorf("the manifest or the catalog needs a missing file: %w", err)
 		}
+		if l.unsynced[key] != nil {
+			return fmt.Errorf("the manifest needs %s, which is not on disk", key)
+		}
 	}
 	for key, queried := range l.needed {
 		if queried && !needed[key] {
@@ -210,7 +238,7 @@ func (l *lake) glob(folder string) (content string, readable bool) {
 	objects, _ := l.store.List(context.Background(), folder+"/") // the name is valid
 	var tags []string
 	for _, object := range objects {
-		if strings.Contains(object.Key, "refreshing") {
+		if isGuard(object.Key) {
 			return "", false
 		}
 		if strings.HasSuffix(object.Key, ".parquet") {

@@ -38,6 +38,9 @@ func New() *Store { return &Store{Now: time.Now, objects: map[string]object{}} }
 // URL implements objstore.Store.
 func (s *Store) URL(key string) string { return "s3://memory/" + key }
 
+// Sync implements objstore.Store.
+func (s *Store) Sync(context.Context) error { return nil }
+
 func (s *Store) find(ctx context.Context, key string) (object, error) {
 	if err := errors.Join(ctx.Err(), objstore.CheckKeys(key)); err != nil {
 		return object{}, err
