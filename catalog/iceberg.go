@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"path"
 	"strings"
@@ -34,7 +33,8 @@ type Iceberg struct {
 
 // tableState is what the next snapshot builds on. It is never changed, and its zero value is a table without history.
 type tableState struct {
-	metadata  tableMetadata
+	metadata tableMetadata
+	// manifests is nil if the manifest list has not been read.
 	manifests []manifestFile
 }
 
@@ -63,6 +63,8 @@ type Snapshot struct {
 	Pinned time.Time
 	// Expire keeps no history, and uses no object of an earlier snapshot.
 	Expire bool
+	// Unchanged says that the files are the previous snapshot's. That stays, unless there is history to drop.
+	Unchanged bool
 }
 
 // Write stores the snapshot that follows previous. Nothing refers to its objects until the result is committed, so
@@ -77,6 +79,12 @@ func (w *Iceberg) Write(ctx context.Context, previous manifest.Iceberg, s Snapsh
 		if d.continues(state.metadata) {
 			d.previous = state
 		}
+	}
+	if history := d.previous.metadata.Snapshots; s.Unchanged && len(history) > 0 && len(d.trim(history)) == len(history) {
+		return previous, nil
+	}
+	if err := w.loadManifests(ctx, previous, &d); err != nil {
+		return manifest.Iceberg{}, fmt.Errorf("read the Iceberg manifest list of %s: %w", s.Path, err)
 	}
 	next, state, err := d.build()
 	if err == nil {
@@ -100,36 +108,6 @@ func (w *Iceberg) upload(ctx context.Context, objects map[string][]byte) error {
 		})
 	}
 	return group.Wait()
-}
-
-func (w *Iceberg) load(ctx context.Context, previous manifest.Iceberg) (tableState, error) {
-	state, cached := w.written.Get(previous.MetadataKey)
-	if cached || previous.MetadataKey == "" || len(previous.Objects) == 0 {
-		return state, nil
-	}
-	err := w.read(ctx, previous.MetadataKey, func(data []byte) error { return json.Unmarshal(data, &state.metadata) })
-	if err == nil {
-		err = w.read(ctx, previous.Objects[0], func(data []byte) (err error) {
-			state.manifests, err = decodeManifestList(data)
-			return err
-		})
-	}
-	if errors.Is(err, manifest.ErrDamaged) {
-		return tableState{}, nil
-	}
-	return state, err
-}
-
-// read checks an object against the hash in its name.
-func (w *Iceberg) read(ctx context.Context, key string, decode func([]byte) error) error {
-	data, _, err := w.store.Get(ctx, key)
-	if err != nil && !errors.Is(err, objstore.ErrNotFound) {
-		return err
-	}
-	if !strings.Contains(path.Base(key), manifest.Hash(data)) || decode(data) != nil {
-		return manifest.ErrDamaged
-	}
-	return nil
 }
 
 // draft builds a snapshot's objects in memory. Their names follow from their content, so all can be uploaded at once.
@@ -182,7 +160,7 @@ func (d *draft) manifests() ([]manifestFile, error) {
 			if len(files) == 0 {
 				continue
 			}
-			suffix := fmt.Sprintf(".%s-%.16s.avro", content(kind), manifest.Hash([]byte(list.Key)))
+			suffix := manifestSuffix(content(kind), list)
 			file, ok := reusable[suffix]
 			if !ok || list.Key == "" {
 				var err error
@@ -194,6 +172,10 @@ func (d *draft) manifests() ([]manifestFile, error) {
 		}
 	}
 	return manifests, nil
+}
+
+func manifestSuffix(kind content, list *manifest.FileList) string {
+	return fmt.Sprintf(".%s-%.16s.avro", kind, manifest.Hash([]byte(list.Key)))
 }
 
 func byContent(list *manifest.FileList) [2][]manifest.File {

@@ -2,7 +2,6 @@ package exporter
 
 import (
 	"context"
-	"errors"
 	"maps"
 	"slices"
 
@@ -58,7 +57,7 @@ func (s *session) applyChanges(ctx context.Context, d *draft, got *received) err
 	all := slices.Collect(maps.Values(updates))
 	err = inParallel(ctx, all, func(ctx context.Context, u *update) error {
 		err := s.perform(ctx, d.m, u)
-		if isDamage(err) || errors.Is(err, staging.ErrReload) || errors.Is(err, staging.ErrDuplicateKey) {
+		if isTableFault(err) {
 			u.err, err = err, nil
 		}
 		return err

@@ -1,8 +1,8 @@
 package exporter
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -13,49 +13,43 @@ import (
 	"github.com/lakefeed/lakefeed/manifest"
 )
 
-// maxMetadataChecks bounds the metadata objects that one audit reads back. Later audits take others.
-const maxMetadataChecks = 1000
+// maxMetadataChecks bounds the Iceberg snapshots that one audit reads back. Later audits take others.
+const maxMetadataChecks = 300
 
 // audit compares the lake's objects with a commit, and has what is missing or corrupt mended. A file is read only
-// if the store's tag for it has changed. With takeover set no commit is under way, and unlisted feed files go at
-// once, since a glob over the feed would count them.
-func (j *janitor) audit(ctx context.Context, m *manifest.Manifest, takeover bool) error {
+// if the store's tag for it has changed. With takeover set the session has written no file yet, and the result has the
+// feed files that failed commits have left, which a glob over the feed would count.
+func (j *janitor) audit(ctx context.Context, m *manifest.Manifest, takeover bool) (orphans []string, err error) {
 	folders, names := tableFolders(m)
 	listing, err := listFolders(ctx, j.store, folders)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	var budget atomic.Int64
 	budget.Store(maxMetadataChecks)
-	return requestEach(ctx, names, func(ctx context.Context, name string) error {
+	var mu sync.Mutex
+	err = requestEach(ctx, names, func(ctx context.Context, name string) error {
 		entry := m.Tables[name]
-		a := &tableAudit{janitor: j, entry: entry, listing: listing[entry.Path], budget: &budget, found: map[string]objstore.Object{}}
-		for _, object := range a.listing {
-			a.found[object.Key] = object
-		}
-		err := a.checkData(ctx, takeover)
-		if err == nil {
-			err = a.checkCopies(ctx)
-		}
-		if isDamage(err) {
-			if !j.mayBeErased(m, name) {
-				j.session.postDamage(name, err)
-			}
-			return nil
-		}
-		if err == nil {
-			err = a.checkMetadata(ctx)
-		}
-		if isDamage(err) && j.mayBeErased(m, name) {
-			return nil
-		}
-		if isDamage(err) {
-			j.session.log.Warn("rewriting a table's Iceberg metadata", "table", name, "reason", err)
+		a := &tableAudit{janitor: j, entry: entry, listing: listing[entry.Path], budget: &budget, found: map[string]objstore.Object{}, listed: map[string]bool{}}
+		dataErr, metadataErr := a.run(ctx)
+		switch err := cmp.Or(dataErr, metadataErr); {
+		case err != nil && !isDamage(err):
+			return err
+		case err == nil, !takeover && j.mayBeErased(m, name):
+		case dataErr != nil:
+			j.session.postDamage(name, dataErr)
+		default:
+			j.session.log.Warn("rewriting a table's Iceberg metadata", "table", name, "reason", metadataErr)
 			j.session.post(func(l *letters) { l.staleMetadata = append(l.staleMetadata, name) })
-			return nil
 		}
-		return err
+		if takeover && dataErr == nil {
+			mu.Lock()
+			defer mu.Unlock()
+			orphans = append(orphans, a.feedOrphans()...)
+		}
+		return nil
 	})
+	return orphans, err
 }
 
 // mayBeErased reports whether a table's files of a commit may have been replaced and erased since.
@@ -70,6 +64,25 @@ type tableAudit struct {
 	listing []objstore.Object
 	found   map[string]objstore.Object
 	budget  *atomic.Int64
+	// listed has the keys of the files that the lists name.
+	listed map[string]bool
+}
+
+func (a *tableAudit) run(ctx context.Context) (dataErr, metadataErr error) {
+	for _, object := range a.listing {
+		a.found[object.Key] = object
+	}
+	checked := make(chan error, 1)
+	go func() { checked <- a.checkMetadata(ctx) }()
+	// Any error comes again where its list is needed.
+	_ = inParallel(ctx, listKeys(a.entry), func(ctx context.Context, key string) error {
+		_, err := a.lists.load(ctx, key)
+		return err
+	})
+	if dataErr = a.checkData(ctx); dataErr == nil {
+		dataErr = a.checkCopies(ctx)
+	}
+	return dataErr, <-checked
 }
 
 // checked remembers the tags under which objects were found to be right.
@@ -82,16 +95,15 @@ func (c *checked) has(object objstore.Object) bool {
 
 func (c *checked) add(object objstore.Object) { c.tags.Store(object.Key, object.Tag) }
 
-func (a *tableAudit) checkData(ctx context.Context, takeover bool) error {
+func (a *tableAudit) checkData(ctx context.Context) error {
 	keys := []string{a.entry.Parts, a.entry.Overlay}
 	if a.entry.Staged != nil {
 		keys = append(keys, a.entry.Staged.Parts)
 	}
 	var damage error
-	listed := map[string]bool{}
 	if a.entry.Feed != nil {
 		for _, list := range a.entry.Feed.Lists {
-			if err := a.checkList(ctx, list.Key, listed); isDamage(err) {
+			if err := a.checkList(ctx, list.Key); isDamage(err) {
 				a.lists.lost.Store(list.Key, true)
 				damage = err
 			} else if err != nil {
@@ -100,25 +112,25 @@ func (a *tableAudit) checkData(ctx context.Context, takeover bool) error {
 		}
 	}
 	for _, key := range without(keys, "") {
-		if err := a.checkList(ctx, key, listed); err != nil {
+		if err := a.checkList(ctx, key); err != nil {
 			return err
 		}
 	}
-	if damage != nil || !takeover {
-		return damage
-	}
-	// A commit that failed left these, after all that the manifest has seen.
-	var orphans []string
+	return damage
+}
+
+// feedOrphans are the unlisted feed files from after all that the manifest has seen.
+func (a *tableAudit) feedOrphans() (orphans []string) {
 	for _, object := range a.listing {
 		stamp, ours := manifest.StampOf(object.Key)
-		if ours && !listed[object.Key] && stamp.Commit >= a.takenOverAt && strings.HasPrefix(object.Key, manifest.DataFolder(manifest.FeedPath(a.entry.Path))+"/") {
+		if ours && !a.listed[object.Key] && stamp.Commit >= a.takenOverAt && strings.HasPrefix(object.Key, manifest.DataFolder(manifest.FeedPath(a.entry.Path))+"/") {
 			orphans = append(orphans, object.Key)
 		}
 	}
-	return a.store.Delete(withLease(ctx, a.session.lease), orphans...)
+	return orphans
 }
 
-func (a *tableAudit) checkList(ctx context.Context, key string, listed map[string]bool) error {
+func (a *tableAudit) checkList(ctx context.Context, key string) error {
 	if _, ok := a.found[key]; !ok {
 		return fmt.Errorf("%w: %s", manifest.ErrDamaged, key)
 	}
@@ -127,7 +139,7 @@ func (a *tableAudit) checkList(ctx context.Context, key string, listed map[strin
 		return err
 	}
 	for _, file := range slices.Concat(list.Data, list.Deletes) {
-		listed[file.Key] = true
+		a.listed[file.Key] = true
 		switch object, ok := a.found[file.Key]; {
 		case !ok || object.Size != file.Size:
 			return fmt.Errorf("%w: %s", manifest.ErrDamaged, file.Key)
@@ -156,19 +168,24 @@ func (a *tableAudit) checkCopies(ctx context.Context) error {
 }
 
 func (a *tableAudit) checkMetadata(ctx context.Context) error {
-	for _, key := range metadataKeys(a.entry) {
-		object, ok := a.found[key]
-		if ok && (a.checked.has(object) || a.budget.Add(-1) < 0) {
+	for _, snapshot := range icebergSnapshots(a.entry) {
+		unchecked := false
+		for _, key := range snapshot.Keys() {
+			object, ok := a.found[key]
+			if !ok {
+				return fmt.Errorf("%w: %s", manifest.ErrDamaged, key)
+			}
+			unchecked = unchecked || !a.checked.has(object)
+		}
+		if !unchecked || a.budget.Add(-1) < 0 {
 			continue
 		}
-		data, _, err := a.store.Get(ctx, key)
-		if errors.Is(err, objstore.ErrNotFound) || err == nil && !strings.Contains(key, manifest.Hash(data)) {
-			return fmt.Errorf("%w: %s", manifest.ErrDamaged, key)
-		}
-		if err != nil {
+		if err := a.session.iceberg.Check(ctx, snapshot); err != nil {
 			return err
 		}
-		a.checked.add(object)
+		for _, key := range snapshot.Keys() {
+			a.checked.add(a.found[key])
+		}
 	}
 	return nil
 }

@@ -8,7 +8,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/lakefeed/lakefeed/internal/objstore"
 	"github.com/lakefeed/lakefeed/internal/problem"
 	"github.com/lakefeed/lakefeed/internal/source"
 	"github.com/lakefeed/lakefeed/manifest"
@@ -20,28 +19,19 @@ func (s *session) begin(ctx context.Context, registered manifest.Catalog) error 
 	d := s.newDraft()
 	d.m.Epoch++
 	d.changed, s.erasingSince = true, d.m.Commit
-	var attach bool
-	folders, _ := tableFolders(s.m)
-	err := atOnce(
-		func() error {
-			if len(folders) > 0 {
-				return nil
-			}
-			return objstore.ProbeConditionalWrites(ctx, s.store, manifest.ControlFolder+"probe")
-		},
-		func() (err error) {
-			if attach, err = s.connect(ctx, d); err != nil {
-				return err
-			}
-			return atOnce(
-				func() error { return s.commit(ctx, d) },
-				func() error { _, err := s.rememberCatalog(ctx, s.store, registered); return err },
-			)
-		},
+	attach, err := s.connect(ctx, d)
+	if err != nil {
+		return err
+	}
+	err = atOnce(
+		func() error { _, err := s.opening.probe.wait(ctx); return err },
+		func() error { return s.commit(ctx, d) },
+		func() error { _, err := s.rememberCatalog(ctx, s.store, registered); return err },
 	)
 	if err != nil {
 		return err
 	}
+	s.helpers.Go(func() { _ = s.opening.probe.value() }) // as in opening.close
 	if attach {
 		if err := s.attach(ctx); err != nil {
 			return err

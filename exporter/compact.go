@@ -25,7 +25,7 @@ func (s *session) foldedFor(t *task) bool {
 func (s *session) tasksWantFold() bool {
 	return slices.ContainsFunc(s.tasks, func(t *task) bool {
 		toCompact := t.Kind == compactRequest && !t.compacted && !s.foldedFor(t)
-		toFinish := s.isGoal(t) && t.Kind != verifyRequest && t.Kind != compactRequest && !s.loadsUnderWay()
+		toFinish := t.isGoal && t.Kind != verifyRequest && t.Kind != compactRequest && !s.loadsUnderWay()
 		return t.begun && (toCompact || toFinish) && (t.target == "" || s.reached(t.target))
 	})
 }

@@ -2,12 +2,9 @@ package exporter
 
 import (
 	"context"
-	"fmt"
-	"slices"
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/lakefeed/lakefeed/internal/objstore"
 	"github.com/lakefeed/lakefeed/internal/source"
 	"github.com/lakefeed/lakefeed/manifest"
 	"github.com/lakefeed/lakefeed/staging"
@@ -77,48 +74,4 @@ func (s *session) openAsStored(ctx context.Context, stage *staging.Stage, check 
 		return nil, err
 	}
 	return table.WithSizes(sizes), nil
-}
-
-// verifyCurrentFolder checks the content of the copies that readers without Iceberg see. A folder that is being
-// changed, or has moved on, is left to a later verification.
-func (s *session) verifyCurrentFolder(ctx context.Context, entry *manifest.Table) error {
-	mirror := s.projector.mirror
-	folder := mirror.foldersOf(entry)[1]
-	list, err := mirror.lists.load(ctx, folder.content.Parts)
-	if err != nil {
-		return err
-	}
-	marked := func() bool {
-		mark, _, _ := readControl[success](ctx, s.store, folder.path+"/"+successName) // unreadable counts as moved
-		return mark.Commit == folder.content.Commit && mark.Time.Equal(folder.content.Time)
-	}
-	// A whole refresh may fit between two requests, so the mark is read on both sides of the listing.
-	look := func() (listing []objstore.Object, moved bool) {
-		before := marked()
-		listing, err := s.store.List(ctx, folder.path+"/")
-		return listing, err != nil || !before || !marked() ||
-			slices.ContainsFunc(listing, func(o objstore.Object) bool { return o.Key == folder.path+"/"+folder.guard })
-	}
-	listing, moved := look()
-	if moved {
-		return nil
-	}
-	changes, err := mirror.compare(ctx, folder, listing)
-	if err == nil && len(changes.deletes) > 0 {
-		err = fmt.Errorf("%w: %s does not belong in its folder", manifest.ErrDamaged, changes.deletes[0])
-	}
-	if err == nil {
-		checks, ctx := errgroup.WithContext(ctx)
-		checks.SetLimit(parallelChecks)
-		for i, file := range list.Data {
-			checks.Go(func() error { return s.background.CheckFile(ctx, folder.path+"/"+folder.name(i, &file), file) })
-		}
-		err = checks.Wait()
-	}
-	if isDamage(err) {
-		if _, moved := look(); moved {
-			return nil
-		}
-	}
-	return err
 }

@@ -35,7 +35,7 @@ type newSnapshot struct {
 	table *staging.Table
 	// feed is set if the feed changed.
 	feed bool
-	// rewrite asks for both snapshots anyway, and expire for that without any history or earlier object.
+	// rewrite asks for both histories to be trimmed, and expire for snapshots without any history or earlier object.
 	rewrite, expire bool
 }
 
@@ -114,14 +114,14 @@ func (s *session) commit(ctx context.Context, d *draft) (err error) {
 		return err
 	}
 	for name := range d.edited {
-		s.janitor.lists.forgetReplaced(s.m.Tables[name], d.m.Tables[name])
+		s.lists.forgetReplaced(s.m.Tables[name], d.m.Tables[name])
 	}
 	s.m, s.latest = d.m, d.m
 	s.acknowledged.Store(&d.m.Source.Position)
 	for name, snapshot := range d.snapshots {
 		if snapshot.table != nil {
 			s.opened[name] = snapshot.table
-			s.janitor.lists.remember(snapshot.table.Parts)
+			s.lists.remember(snapshot.table.Parts)
 		}
 	}
 	s.tracker.SetManifest(s.m)
@@ -143,6 +143,7 @@ func (s *session) writeSnapshots(ctx context.Context, d *draft, name string, ope
 			}
 		}
 		snapshot.Path, snapshot.Schema, snapshot.SchemaVersion = entry.Path, d.m.Schemas[name], entry.SchemaVersion
+		snapshot.Unchanged = wanted.table == nil
 		snapshot.Lists = slices.DeleteFunc([]*manifest.FileList{table.Parts, table.Overlay}, func(l *manifest.FileList) bool { return l.Key == "" })
 		if entry.Iceberg, err = s.iceberg.Write(ctx, entry.Iceberg, snapshot); err != nil {
 			return err
@@ -152,9 +153,10 @@ func (s *session) writeSnapshots(ctx context.Context, d *draft, name string, ope
 		return nil
 	}
 	feed := *entry.Feed
+	snapshot.Unchanged = !wanted.feed
 	snapshot.Path, snapshot.Schema, snapshot.SchemaVersion, snapshot.Lists = manifest.FeedPath(entry.Path), feed.Schema, feed.SchemaVersion, nil
 	for _, listed := range feed.Lists {
-		list, err := s.janitor.lists.load(ctx, listed.Key)
+		list, err := s.lists.load(ctx, listed.Key)
 		if err != nil {
 			return err
 		}

@@ -108,14 +108,21 @@ func isOutage(err error) bool {
 		!errors.Is(err, io.ErrUnexpectedEOF)
 }
 
-// loadOwnManifest refuses a lake that was copied or moved, whose metadata and slot belong to the original.
 func (e *Exporter) loadOwnManifest(ctx context.Context, store objstore.Store) (*manifest.Manifest, objstore.Version, error) {
 	m, version, err := manifest.Load(ctx, store)
-	if err == nil && m.LakeID != e.lakeID() {
-		err = problem.New("the lake at %s was written at another location, and its metadata points there", store.URL("")).
-			WithTry("name the lake by the path or bucket that it was made with, or export to an empty folder or prefix")
+	if err == nil {
+		err = e.checkLocation(m, store)
 	}
 	return m, version, err
+}
+
+// checkLocation refuses a lake that was copied or moved, whose metadata and slot belong to the original.
+func (e *Exporter) checkLocation(m *manifest.Manifest, store objstore.Store) error {
+	if m.LakeID == e.lakeID() {
+		return nil
+	}
+	return problem.New("the lake at %s was written at another location, and its metadata points there", store.URL("")).
+		WithTry("name the lake by the path or bucket that it was made with, or export to an empty folder or prefix")
 }
 
 // openSource uses the slot and publication that the lake has, if it has any. m may be nil.

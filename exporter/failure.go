@@ -70,22 +70,27 @@ func (s *session) invalidate(d *draft, name string, cause error) {
 	}
 }
 
-// handleCause deals with an error that lies in a table's rows or files, and reports whether it was one.
+// isTableFault reports whether an error lies in one table's rows or files, so that the other tables can go on.
+func isTableFault(err error) bool {
+	_, misfit := errors.AsType[*source.MisfitError](err)
+	return misfit || isDamage(err) || errors.Is(err, source.ErrRowTooLarge) ||
+		errors.Is(err, staging.ErrReload) || errors.Is(err, staging.ErrDuplicateKey)
+}
+
+// handleCause deals with a table's fault, and reports whether the error was one.
 func (s *session) handleCause(d *draft, name string, cause error) bool {
-	if misfit, ok := errors.AsType[*source.MisfitError](cause); ok {
+	switch misfit, isMisfit := errors.AsType[*source.MisfitError](cause); {
+	case !isTableFault(cause):
+		return false
+	case isMisfit:
 		s.handleMisfit(d, name, misfit)
-		return true
-	}
-	switch {
 	case errors.Is(cause, source.ErrRowTooLarge):
 		s.fail(d, name, problem.New("%w", cause).WithTry("shorten the row, then run lakefeed resync %s; or add the table to tables.exclude", name))
-	case isDamage(cause):
-		s.loads.damaged[name] = cause
-		s.reload(d, name, cause.Error())
-	case errors.Is(cause, staging.ErrReload), errors.Is(cause, staging.ErrDuplicateKey):
-		s.reload(d, name, cause.Error())
 	default:
-		return false
+		if isDamage(cause) {
+			s.loads.damaged[name] = cause
+		}
+		s.reload(d, name, cause.Error())
 	}
 	return true
 }

@@ -71,7 +71,7 @@ func (s *session) extendFeed(ctx context.Context, m *manifest.Manifest, u *updat
 	}
 	// Lists that have lost files go too: the load that follows the damage tells consumers to start again.
 	feed.Lists = slices.DeleteFunc(slices.Clone(feed.Lists), func(list manifest.FeedList) bool {
-		return s.expired(m, list) || u.load != nil && s.janitor.lists.isLost(list.Key)
+		return s.expired(m, list) || u.load != nil && s.lists.isLost(list.Key)
 	})
 	if len(files) > 0 {
 		if feed.Lists, err = s.appendToFeed(ctx, m, feed.Lists, files, path); err != nil {
@@ -88,7 +88,7 @@ func (s *session) extendFeed(ctx context.Context, m *manifest.Manifest, u *updat
 func (s *session) appendToFeed(ctx context.Context, m *manifest.Manifest, lists []manifest.FeedList, files []manifest.File, path string) ([]manifest.FeedList, error) {
 	listed := manifest.FeedList{Oldest: m.UpdatedAt, Newest: m.UpdatedAt}
 	if n := len(lists) - 1; n >= 0 && m.UpdatedAt.Sub(lists[n].Oldest) < s.config.Changes.Retention/feedListsAtLeast {
-		open, err := s.janitor.lists.load(ctx, lists[n].Key)
+		open, err := s.lists.load(ctx, lists[n].Key)
 		if err != nil {
 			return nil, err
 		}
@@ -100,7 +100,7 @@ func (s *session) appendToFeed(ctx context.Context, m *manifest.Manifest, lists 
 	if err := s.stage.SaveList(ctx, list, path, m.Stamp()); err != nil {
 		return nil, err
 	}
-	s.janitor.lists.remember(list)
+	s.lists.remember(list)
 	listed.Key = list.Key
 	for _, file := range files {
 		listed.Rows += file.Rows

@@ -2,7 +2,6 @@ package exporter
 
 import (
 	"context"
-	"errors"
 	"sync"
 	"time"
 
@@ -204,7 +203,7 @@ func (job *foldJob) run(ctx context.Context, stage *staging.Stage) error {
 	var mu sync.Mutex
 	return inParallel(ctx, sortedKeys(job.folds), func(ctx context.Context, name string) error {
 		err := job.folds[name].Run(ctx, stage, stamp)
-		if !isDamage(err) && !errors.Is(err, staging.ErrDuplicateKey) {
+		if !isTableFault(err) {
 			return err
 		}
 		mu.Lock()

@@ -37,10 +37,17 @@ type janitor struct {
 	roots atomic.Pointer[[]*manifest.Manifest]
 	// sweeping keeps collections apart.
 	sweeping *semaphore.Weighted
+	// found has the checkpoints that the session began with, until the first collection.
+	found *[]checkpoint
 }
 
-func (s *session) newJanitor() *janitor {
-	return &janitor{session: s, store: s.store, lists: s.projector.mirror.lists, takenOverAt: s.m.Commit + 1, wake: newSignal(), sweeping: semaphore.NewWeighted(1)}
+func (s *session) newJanitor(view lakeView) *janitor {
+	j := &janitor{
+		session: s, store: s.store, lists: s.lists, takenOverAt: s.m.Commit + 1, wake: newSignal(),
+		sweeping: semaphore.NewWeighted(1), found: &view.checkpoints,
+	}
+	j.see(s.m, nil)
+	return j
 }
 
 func (j *janitor) see(m *manifest.Manifest, pins []*manifest.Manifest) {
@@ -54,7 +61,7 @@ func (j *janitor) run(ctx context.Context) {
 	s := j.session
 	pause := min(maxAuditPause, max(time.Second, s.config.Storage.Retention/checkpointsPerRetention))
 	for j.wake.wait(ctx, pause) == nil {
-		err := j.audit(ctx, j.lastSeen(), false)
+		_, err := j.audit(ctx, j.lastSeen(), false)
 		if err == nil {
 			err = j.collect(ctx)
 		}
@@ -75,8 +82,16 @@ type checkpoint struct {
 
 const checkpointFormat = manifest.CheckpointsFolder + "%013d-%d.json"
 
-func (j *janitor) checkpoints(ctx context.Context) (all []checkpoint, err error) {
-	objects, err := j.store.List(ctx, manifest.CheckpointsFolder)
+func (j *janitor) checkpoints(ctx context.Context) ([]checkpoint, error) {
+	if found := j.found; found != nil {
+		j.found = nil
+		return *found, nil
+	}
+	return listCheckpoints(ctx, j.store)
+}
+
+func listCheckpoints(ctx context.Context, store objstore.Store) (all []checkpoint, err error) {
+	objects, err := store.List(ctx, manifest.CheckpointsFolder)
 	for _, object := range objects {
 		c := checkpoint{key: object.Key}
 		var millis int64
@@ -209,8 +224,10 @@ func (j *janitor) listedKeys(ctx context.Context, roots []*manifest.Manifest, na
 		if entry == nil {
 			continue
 		}
-		for _, key := range metadataKeys(entry) {
-			listed[key] = true
+		for _, snapshot := range icebergSnapshots(entry) {
+			for _, key := range snapshot.Keys() {
+				listed[key] = true
+			}
 		}
 		for _, key := range listKeys(entry) {
 			if listed[key] {

@@ -23,7 +23,8 @@ type lease struct {
 	// report gives the health to publish.
 	report func() manifest.Health
 
-	// seen is the rival's version that has stood since seenAt.
+	// found is the stored lease at the last look. Its version has stood since seenAt.
+	found  manifest.Lease
 	seen   objstore.Version
 	seenAt time.Time
 
@@ -33,25 +34,26 @@ type lease struct {
 	renewedAt time.Time
 }
 
-// tryAcquire takes the lease if it is free, has lapsed, or was this holder's. Otherwise it returns the rival's.
-func (l *lease) tryAcquire(ctx context.Context, holder string) (acquired bool, rival manifest.Lease, err error) {
-	rival, version, err := readControl[manifest.Lease](ctx, l.store, manifest.LeaseKey)
-	if err != nil {
-		return false, rival, err
+func (l *lease) look(ctx context.Context) error {
+	found, version, err := readControl[manifest.Lease](ctx, l.store, manifest.LeaseKey)
+	if err == nil && version != l.seen {
+		l.found, l.seen, l.seenAt = found, version, time.Now()
 	}
-	if rival.Holder != "" && rival.Holder != holder {
-		if version != l.seen {
-			l.seen, l.seenAt = version, time.Now()
-		}
-		if time.Since(l.seenAt) < rival.TTL {
-			return false, rival, nil
-		}
-	}
-	l.holder, l.version = holder, version
+	return err
+}
+
+// isFree reports whether the lease was released, had lapsed, or was this holder's, at the last look.
+func (l *lease) isFree(holder string) bool {
+	return l.found.Holder == "" || l.found.Holder == holder || time.Since(l.seenAt) >= l.found.TTL
+}
+
+// take fails to get the lease if it has changed since the last look.
+func (l *lease) take(ctx context.Context, holder string) (taken bool, err error) {
+	l.holder, l.version = holder, l.seen
 	if err = l.write(ctx, holder); errors.Is(err, objstore.ErrConflict) {
-		return false, rival, nil
+		return false, nil
 	}
-	return err == nil, rival, err
+	return err == nil, err
 }
 
 func (l *lease) write(ctx context.Context, holder string) error {

@@ -60,6 +60,9 @@ func newListCache(store objstore.Store) *listCache {
 }
 
 func (c *listCache) load(ctx context.Context, key string) (*manifest.FileList, error) {
+	if key == "" {
+		return &manifest.FileList{}, nil
+	}
 	if list, ok := c.lists.Get(key); ok {
 		return list, nil
 	}
@@ -104,11 +107,10 @@ func listKeys(entry *manifest.Table) []string {
 	return without(keys, "")
 }
 
-// metadataKeys returns the keys of an entry's Iceberg objects.
-func metadataKeys(entry *manifest.Table) []string {
-	keys := append([]string{entry.MetadataKey}, entry.Objects...)
+// icebergSnapshots returns those of an entry's table and feed.
+func icebergSnapshots(entry *manifest.Table) []manifest.Iceberg {
 	if entry.Feed != nil {
-		keys = append(append(keys, entry.Feed.MetadataKey), entry.Feed.Objects...)
+		return []manifest.Iceberg{entry.Iceberg, entry.Feed.Iceberg}
 	}
-	return without(keys, "")
+	return []manifest.Iceberg{entry.Iceberg}
 }

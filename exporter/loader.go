@@ -156,7 +156,7 @@ func (l *loader) loadOnce(read tableRead) (err error) {
 	progress.Writing()
 	listed := &manifest.FileList{}
 	if !read.load.distrusts {
-		if listed, err = manifest.LoadFileList(ctx, l.stage.Store, read.entry.Parts); err != nil {
+		if listed, err = l.session.lists.load(ctx, read.entry.Parts); err != nil {
 			return err
 		}
 	}

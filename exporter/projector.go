@@ -22,8 +22,9 @@ type projector struct {
 	// done is called after each attempt.
 	done func()
 
-	// catalog is nil if the lake is registered nowhere.
-	catalog Catalog
+	// registered is where the lake is registered, if anywhere. catalog is nil until that is opened.
+	registered manifest.Catalog
+	catalog    Catalog
 	// mirrored is the last commit that the folders reached.
 	mirrored *manifest.Manifest
 
@@ -48,11 +49,14 @@ type projected struct {
 	floor int64
 }
 
-func (s *session) newProjector(last manifest.Projection) *projector {
-	p := &projector{writer: s.writer, wake: newSignal(), done: s.wake.raise, recheck: map[string]bool{}, changed: make(chan struct{}), reopen: true, mirrored: s.m}
-	p.mirror = &mirror{store: s.store, settings: s.config.Storage, lease: s.lease, lists: newListCache(s.store), damaged: s.postDamage}
-	p.asOf = last.ConsistentAsOf
-	s.tracker.SetProjection(last)
+func (s *session) newProjector(view lakeView) *projector {
+	p := &projector{writer: s.writer, wake: newSignal(), done: s.wake.raise, recheck: map[string]bool{}, changed: make(chan struct{}), mirrored: s.m}
+	p.mirror = &mirror{store: s.store, settings: s.config.Storage, lease: s.lease, lists: s.lists, damaged: s.postDamage}
+	p.asOf, p.registered = view.projection.ConsistentAsOf, view.catalog
+	if s.config.Catalog.Database != "" {
+		p.registered = s.config.Catalog
+	}
+	s.tracker.SetProjection(view.projection)
 	return p
 }
 
@@ -163,15 +167,20 @@ func (p *projector) attempt(ctx context.Context) error {
 	p.recheck, p.reopen, p.relist = map[string]bool{}, false, false
 	p.mu.Unlock()
 
-	// The folders come first, since a Hive table is read from one.
-	unfinished, mirrorErr := p.mirror.sync(ctx, p.mirrored, target.m, recheck)
-	p.mirrored = target.m
-	var catalogErr error
-	if reopen {
-		catalogErr = p.openCatalog(ctx)
-		reopen = catalogErr != nil
-	}
-	if p.catalog != nil && catalogErr == nil {
+	var unfinished map[string]bool
+	var mirrorErr, catalogErr error
+	mirrored := make(chan struct{})
+	go func() {
+		defer close(mirrored)
+		unfinished, mirrorErr = p.mirror.sync(ctx, p.mirrored, target.m, recheck)
+	}()
+	catalogErr = p.openCatalog(ctx, reopen)
+	reopen = reopen && catalogErr != nil
+	if catalogErr == nil && p.catalog != nil {
+		// A Hive table is read from a folder, which therefore comes first.
+		if p.registered.Format == manifest.HiveFormat {
+			<-mirrored
+		}
 		if relist {
 			p.catalog.Forget()
 		}
@@ -179,6 +188,8 @@ func (p *projector) attempt(ctx context.Context) error {
 			catalogErr = fmt.Errorf("the catalog is not up to date: %w", err)
 		}
 	}
+	<-mirrored
+	p.mirrored = target.m
 	err := errors.Join(mirrorErr, catalogErr)
 	projection := manifest.Projection{Commit: target.m.Commit, ConsistentAsOf: target.m.UpdatedAt}
 	if err == nil && p.lastReached() != target {
@@ -200,12 +211,21 @@ func (p *projector) attempt(ctx context.Context) error {
 	return err
 }
 
-func (p *projector) openCatalog(ctx context.Context) error {
-	known, _, err := readControl[manifest.Catalog](ctx, p.store, manifest.CatalogKey)
-	if err != nil || known.Database == "" {
-		return err
+// openCatalog opens the lake's catalog unless it is open. With again set, it looks up which one that is.
+func (p *projector) openCatalog(ctx context.Context, again bool) error {
+	if again {
+		known, _, err := readControl[manifest.Catalog](ctx, p.store, manifest.CatalogKey)
+		if err != nil {
+			return err
+		}
+		if known.Database != "" {
+			p.registered, p.catalog = known, nil
+		}
 	}
-	opened, err := p.Exporter.openCatalog(ctx, known, p.store)
+	if p.catalog != nil || p.registered.Database == "" {
+		return nil
+	}
+	opened, err := p.Exporter.openCatalog(ctx, p.registered, p.store)
 	if err == nil {
 		p.catalog = opened
 	}

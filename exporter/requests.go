@@ -1,13 +1,11 @@
 package exporter
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
 	"path"
-	"slices"
 	"time"
 
 	"github.com/lakefeed/lakefeed/internal/objstore"
@@ -29,8 +27,8 @@ const (
 	catchUpGoal requestKind = "catch up"
 )
 
-// request is a command's work, left in the lake for whoever is the writer: a running one, or the command itself.
-// It stays until it is answered, so each is safe to repeat.
+// request is a command's work for whoever is the writer: a running one, or the command itself. One that is left in the
+// lake stays until it is answered, so each is safe to repeat.
 type request struct {
 	Kind requestKind `json:"kind"`
 	// Tables is nil for all.
@@ -60,51 +58,6 @@ func leaveRequest(ctx context.Context, store objstore.Store, r request) (key str
 	return key, writeControl(ctx, store, key, r)
 }
 
-// Resync reads tables again, or all for nil, and returns when they are active.
-func (e *Exporter) Resync(ctx context.Context, tables []string) (*manifest.Manifest, error) {
-	m, _, err := e.submit(ctx, request{Kind: resyncRequest, Tables: tables})
-	return m, err
-}
-
-// Compact folds every table, renews the base folders and collects garbage; with expire, without waiting for the
-// retention.
-func (e *Exporter) Compact(ctx context.Context, expire bool) (*manifest.Manifest, error) {
-	m, _, err := e.submit(ctx, request{Kind: compactRequest, Expire: expire})
-	return m, err
-}
-
-// Verify compares tables, or all for nil, with the source at one position.
-func (e *Exporter) Verify(ctx context.Context, tables []string) (*Verification, error) {
-	_, answer, err := e.submit(ctx, request{Kind: verifyRequest, Tables: tables})
-	return answer.Verification, err
-}
-
-// submit leaves a request, and waits for the reply or for the lease to answer it.
-func (e *Exporter) submit(ctx context.Context, r request) (m *manifest.Manifest, answer reply, err error) {
-	store, err := e.openStore(ctx)
-	if err != nil {
-		return nil, answer, err
-	}
-	if _, _, err = e.loadOwnManifest(ctx, store); err != nil {
-		return nil, answer, err
-	}
-	w := e.newWriter(string(r.Kind), untilAnswered, RunOptions{})
-	if w.request, err = leaveRequest(ctx, store, r); err != nil {
-		return nil, answer, err
-	}
-	defer withdraw(ctx, store, w.request)
-	if _, err = w.run(ctx); err != nil {
-		return nil, answer, err
-	}
-	if answer, _, err = readControl[reply](ctx, store, replyKey(w.request)); err == nil {
-		m, _, err = manifest.Load(ctx, store)
-	}
-	if err == nil && !answer.Done {
-		err = problem.New("the writer's reply was removed before it was read").WithTry("run the command again")
-	}
-	return m, answer, cmp.Or(err, answer.err())
-}
-
 // withdraw removes a request and its reply. If it fails, the next writer answers the request to nobody.
 func withdraw(ctx context.Context, store objstore.Store, key string) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownGrace)
@@ -115,23 +68,23 @@ func withdraw(ctx context.Context, store objstore.Store, key string) {
 // errAnswered ends a session whose request an earlier writer has answered.
 var errAnswered = errors.New("the request is answered")
 
-// answered reports whether the writer's own request is gone, which it is once it has a reply.
-func (w *writer) answered(ctx context.Context) (bool, error) {
-	if w.remind != nil {
-		return false, w.remind(ctx)
+// firstRequests returns the requests that a session begins with, and adds all keys to those seen.
+func (w *writer) firstRequests(ctx context.Context, seen map[string]bool) ([]*task, error) {
+	tasks, err := w.readRequests(ctx, seen)
+	own := w.errand
+	if err != nil || own == nil {
+		return tasks, err
 	}
-	if w.request == "" {
-		return false, nil
+	if own.key != "" && !seen[own.key] {
+		return nil, errAnswered
 	}
-	r, _, err := readControl[request](ctx, w.lease.store, w.request)
-	return err == nil && r.Kind == "", err
+	return append(tasks, &task{request: own.request, key: own.key, isGoal: true}), nil
 }
 
 // readRequests returns the requests that are not among those seen, and adds them. A command that is meant to end
-// takes only its own, and leaves the others to their owners.
-func (s *session) readRequests(ctx context.Context, seen map[string]bool) (tasks []*task, err error) {
-	first := len(seen) == 0
-	objects, err := s.store.List(ctx, manifest.RequestsFolder)
+// leaves those that want a reply to their owners.
+func (w *writer) readRequests(ctx context.Context, seen map[string]bool) (tasks []*task, err error) {
+	objects, err := w.store.List(ctx, manifest.RequestsFolder)
 	if err != nil {
 		return nil, err
 	}
@@ -139,17 +92,14 @@ func (s *session) readRequests(ctx context.Context, seen map[string]bool) (tasks
 		if seen[object.Key] {
 			continue
 		}
-		r, _, err := readControl[request](ctx, s.store, object.Key)
+		r, _, err := readControl[request](ctx, w.store, object.Key)
 		if err != nil {
 			return tasks, err
 		}
 		seen[object.Key] = true
-		if r.Kind != "" && (s.goal == untilStopped || object.Key == s.request || r.Kind == teardownRequest || r.Kind == auditRequest) {
+		if r.Kind != "" && (w.goal == untilStopped || r.Kind == teardownRequest || r.Kind == auditRequest) {
 			tasks = append(tasks, &task{request: r, key: object.Key})
 		}
-	}
-	if first && s.request != "" && !slices.ContainsFunc(tasks, s.isGoal) {
-		return nil, errAnswered
 	}
 	return tasks, nil
 }
@@ -172,17 +122,24 @@ func (s *session) answer(ctx context.Context, t *task) error {
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
-	if t.key == "" {
+	isErrand := t.isGoal && s.errand != nil
+	if t.key == "" && !isErrand {
 		return t.err
 	}
 	if t.err != nil {
 		answer.Error, answer.Try = problem.Explain(t.err)
 		answer.Usage = problem.IsUsage(t.err)
 	}
-	if t.Kind != auditRequest {
+	switch {
+	case isErrand:
+		s.errand.answer = &answer
+	case t.Kind != auditRequest:
 		if err := writeControl(ctx, s.store, replyKey(t.key), answer); err != nil {
 			return err
 		}
+	}
+	if t.key == "" {
+		return nil
 	}
 	return s.store.Delete(ctx, t.key)
 }

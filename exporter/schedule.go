@@ -8,10 +8,16 @@ import (
 // awaitStep returns when the next step is due.
 func (s *session) awaitStep(ctx context.Context) error {
 	for {
+		began := time.Now()
 		s.startStream(ctx)
 		due := s.nextStep()
+		took := time.Since(began)
 		if !time.Now().Before(due) {
 			return context.Cause(ctx)
+		}
+		// Each of thousands of loads wakes the session as it ends, and each look goes over all of them.
+		if err := sleep(ctx, min(10*took, 20*time.Millisecond, time.Until(due))); err != nil {
+			return err
 		}
 		if err := s.wake.wait(ctx, time.Until(due)); err != nil {
 			return err

@@ -2,7 +2,6 @@ package exporter
 
 import (
 	"context"
-	"errors"
 	"runtime"
 	"sync"
 	"sync/atomic"
@@ -27,6 +26,7 @@ type session struct {
 	stage, background *staging.Stage
 	iceberg           *catalog.Iceberg
 	metadata          *deferredPuts
+	lists             *listCache
 	// opened has the committed state of the tables that have been worked on.
 	opened map[string]*staging.Table
 	// followed has the tables that are active or loading.
@@ -104,43 +104,48 @@ func (s *session) open(ctx context.Context) (err error) {
 	s.wake, s.opened, s.followed = newSignal(), map[string]*staging.Table{}, map[string]*followedTable{}
 	s.planner, s.loads, s.census.settled = &planner{settings: s.config}, newLoadState(), map[string]*source.Table{}
 	s.acknowledged.Store(new(manifest.Position))
-	s.metadata = newDeferredPuts(ctx, s.store)
-	requested := map[string]bool{}
-	var projection manifest.Projection
-	var registered manifest.Catalog
-	err = atOnce(
-		func() error { return s.loadManifest(ctx) },
-		func() (err error) { s.tasks, err = s.readRequests(ctx, requested); return err },
-		func() (err error) {
-			projection, _, err = readControl[manifest.Projection](ctx, s.store, manifest.ProjectionKey)
-			return err
-		},
-		func() (err error) {
-			registered, _, err = readControl[manifest.Catalog](ctx, s.store, manifest.CatalogKey)
-			return err
-		},
-		s.openStage,
-	)
+	s.metadata, s.lists = newDeferredPuts(ctx, s.store), newListCache(s.store)
+	if err := s.openStage(); err != nil {
+		return err
+	}
+	view, err := s.opening.view.wait(ctx)
 	if err != nil {
 		return err
+	}
+	s.m, s.version, s.tasks = view.m, view.version, view.tasks
+	if err := s.refusal(s.m); err != nil {
+		return err
+	}
+	if s.version != objstore.Absent {
+		s.latest = s.m
 	}
 	if err := s.yieldToTeardown(ctx); err != nil {
 		return err
 	}
-	s.projector = s.newProjector(projection)
-	s.janitor = s.newJanitor()
-	if err := s.begin(ctx, registered); err != nil {
+	s.projector = s.newProjector(view)
+	s.janitor = s.newJanitor(view)
+	audit := inBackground(ctx, func(ctx context.Context) ([]string, error) {
+		// verify reports what is wrong with the lake, so it does not mend it first.
+		if s.command == "verify" {
+			return nil, nil
+		}
+		return s.janitor.audit(ctx, view.m, true)
+	})
+	defer audit.abandon()
+	if err := s.begin(ctx, view.catalog); err != nil {
 		return err
 	}
-	// verify reports what is wrong with the lake, so it does not mend it first.
-	if s.command != "verify" {
-		if err := s.janitor.audit(ctx, s.m, true); err != nil {
-			return err
-		}
+	// No earlier writer can commit these any more.
+	orphans, err := audit.wait(ctx)
+	if err == nil {
+		err = s.store.Delete(withLease(ctx, s.lease), orphans...)
+	}
+	if err != nil {
+		return err
 	}
 	s.health.note("export", nil)
 	s.helpers.Go(func() { s.projector.run(ctx) })
-	s.helpers.Go(func() { s.pollRequests(ctx, requested) })
+	s.helpers.Go(func() { s.pollRequests(ctx, view.requests) })
 	if s.goal == untilStopped {
 		s.helpers.Go(func() { s.janitor.run(ctx) })
 	}
@@ -150,26 +155,14 @@ func (s *session) open(ctx context.Context) (err error) {
 	return nil
 }
 
-func (s *session) loadManifest(ctx context.Context) (err error) {
-	s.m, s.version, err = s.loadOwnManifest(ctx, s.store)
-	if errors.Is(err, manifest.ErrNoLake) && s.goal != untilAnswered {
-		s.m = manifest.New(s.lakeID())
-		return nil
-	}
-	if err != nil {
-		return err
-	}
-	defer func() { s.latest = s.m }()
-	return s.refusal(s.m)
-}
-
 func (s *session) openStage() (err error) {
 	if err := s.state.clearScratch(); err != nil {
 		return err
 	}
 	state := s.config.State
 	options := staging.Options{
-		Store: s.store, Lists: s.metadata, Dir: s.state.scratch(), Memory: s.scaled(state.Memory), Workers: staging.WorkersFor(state.Memory, runtime.GOMAXPROCS(0)),
+		Store: s.store, Lists: s.metadata, LoadList: s.lists.load,
+		Dir: s.state.scratch(), Memory: s.scaled(state.Memory), Workers: staging.WorkersFor(state.Memory, runtime.GOMAXPROCS(0)),
 		Compression: s.config.Storage.Compression, PartBytes: s.scaled(staging.DefaultPartBytes), GroupBytes: s.scaled(staging.DefaultGroupBytes),
 	}
 	if s.storeIsRemote() {

@@ -15,11 +15,21 @@ func (e *Exporter) Status(ctx context.Context) (status monitor.Status, err error
 	if err != nil {
 		return status, err
 	}
-	// In this order, neither is newer than the manifest.
-	lease, _, leaseErr := readControl[manifest.Lease](ctx, store, manifest.LeaseKey)
-	projection, _, projectionErr := readControl[manifest.Projection](ctx, store, manifest.ProjectionKey)
+	var lease manifest.Lease
+	var projection manifest.Projection
+	// These come first, so that neither is newer than the manifest.
+	controlErr := atOnce(
+		func() (err error) {
+			lease, _, err = readControl[manifest.Lease](ctx, store, manifest.LeaseKey)
+			return err
+		},
+		func() (err error) {
+			projection, _, err = readControl[manifest.Projection](ctx, store, manifest.ProjectionKey)
+			return err
+		},
+	)
 	m, _, err := manifest.Load(ctx, store)
-	if err = cmp.Or(err, leaseErr, projectionErr); err != nil {
+	if err = cmp.Or(err, controlErr); err != nil {
 		return status, err
 	}
 	status = monitor.StatusOf(m, lease, projection, time.Now())

@@ -3,6 +3,7 @@ package exporter
 import (
 	"cmp"
 	"context"
+	"slices"
 	"time"
 
 	"github.com/lakefeed/lakefeed/internal/rows"
@@ -108,7 +109,8 @@ func (s *session) commitStep(ctx context.Context, d *draft, got *received, began
 		d.m.Source.Position, d.m.Source.Landmark, d.m.Source.PositionTime = got.position, s.stream.landmark, got.asOf.UTC()
 	}
 	moved := d.m.Source.Position != s.m.Source.Position
-	idleCommitDue := time.Since(s.m.UpdatedAt) >= idleCommit || s.health.get().RetainedBytes >= idleRetainedBytes || len(s.tasks) > 0
+	idleCommitDue := time.Since(s.m.UpdatedAt) >= idleCommit || s.health.get().RetainedBytes >= idleRetainedBytes ||
+		slices.ContainsFunc(s.tasks, func(t *task) bool { return t.Kind != verifyRequest })
 	if d.changed || moved && idleCommitDue {
 		if err := s.commit(ctx, d); err != nil {
 			return err

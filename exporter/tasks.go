@@ -12,9 +12,11 @@ import (
 // task is a request, or the writer's own goal, while a session works on it.
 type task struct {
 	request
-	// key is empty for a task of the writer's own.
-	key   string
-	begun bool
+	// key is empty unless the request is in the lake.
+	key string
+	// isGoal is set if the writer ends with the task.
+	isGoal bool
+	begun  bool
 	// target is the position that the task has to see first.
 	target manifest.Position
 	// compacted is set once a compaction is in a draft.
@@ -43,14 +45,10 @@ func (t *task) close() {
 func (s *session) setGoal() {
 	switch s.goal {
 	case untilInitialised, untilSnapshotted:
-		s.tasks = append(s.tasks, &task{request: request{Kind: loadGoal}})
+		s.tasks = append(s.tasks, &task{request: request{Kind: loadGoal}, isGoal: true})
 	case untilCaughtUp:
-		s.tasks = append(s.tasks, &task{request: request{Kind: catchUpGoal}})
+		s.tasks = append(s.tasks, &task{request: request{Kind: catchUpGoal}, isGoal: true})
 	}
-}
-
-func (s *session) isGoal(t *task) bool {
-	return t.Kind == loadGoal || t.Kind == catchUpGoal || t.key != "" && t.key == s.request
 }
 
 // yieldToTeardown ends the writer if a teardown is waiting for the lease. The phase keeps standbys from taking it.
@@ -162,12 +160,12 @@ func (s *session) isDone(t *task) bool {
 	case !t.begun || t.Kind == verifyRequest || len(s.loads.wanted) > 0 || t.target != "" && !s.reached(t.target):
 		return false
 	case t.Kind == compactRequest:
-		return t.compacted && (!m.Erasing || s.isGoal(t))
+		return t.compacted && (!m.Erasing || t.isGoal)
 	case anyLoading(m, t.tableNames(m)):
 		return false
 	}
 	for name, entry := range m.Tables {
-		if s.isGoal(t) && s.needsFold(name, entry) {
+		if t.isGoal && s.needsFold(name, entry) {
 			return false
 		}
 	}
@@ -201,7 +199,7 @@ func (s *session) finishTasks(ctx context.Context) (goalMet bool, err error) {
 		if !s.isDone(t) {
 			continue
 		}
-		if s.isGoal(t) {
+		if t.isGoal {
 			return s.finishGoal(ctx, t)
 		}
 		s.tasks = slices.DeleteFunc(s.tasks, func(other *task) bool { return other == t })

@@ -54,12 +54,12 @@ func (e *Exporter) tearDownLake(ctx context.Context, store objstore.Store, purge
 
 	w := e.newWriter("teardown", untilAnswered, RunOptions{})
 	// A writer that begins meanwhile takes the request for a leftover, and removes it.
-	w.remind = func(ctx context.Context) error {
+	w.whileWaiting = func(ctx context.Context) (bool, error) {
 		_, _, err := store.Get(ctx, key)
 		if errors.Is(err, objstore.ErrNotFound) {
 			key, err = leaveRequest(ctx, store, request{Kind: teardownRequest})
 		}
-		return err
+		return false, err
 	}
 	err = w.whileLeased(ctx, func(ctx context.Context) error {
 		m, err := w.markTornDown(ctx, false)

@@ -159,11 +159,10 @@ func (s *session) runVerification(ctx context.Context, v *verification, describe
 			func() error { return s.compareRows(ctx, r, table) },
 			func() error { return s.verifyCurrentFolder(ctx, table.entry) },
 		)
-		_, misfit := errors.AsType[*source.MisfitError](err)
 		if isDamage(err) {
 			s.postDamage(table.Name, err)
 		}
-		if isDamage(err) || misfit || errors.Is(err, source.ErrChanged) || errors.Is(err, source.ErrRowTooLarge) || errors.Is(err, staging.ErrReload) {
+		if isTableFault(err) || errors.Is(err, source.ErrChanged) {
 			table.Problem, _ = problem.Explain(err)
 			return nil
 		}

@@ -30,6 +30,11 @@ func New(lakeID string) *Manifest {
 
 // Load reads the manifest and the version that the next commit expects.
 func Load(ctx context.Context, store objstore.Store) (*Manifest, objstore.Version, error) {
+	return Reload(ctx, store, nil, objstore.Absent)
+}
+
+// Reload is Load, and returns a manifest that was read earlier if the store still has its version.
+func Reload(ctx context.Context, store objstore.Store, earlier *Manifest, at objstore.Version) (*Manifest, objstore.Version, error) {
 	data, version, err := store.Get(ctx, Key)
 	if errors.Is(err, objstore.ErrNotFound) {
 		return nil, objstore.Absent, problem.New("%w at %s", ErrNoLake, store.URL("")).
@@ -37,6 +42,9 @@ func Load(ctx context.Context, store objstore.Store) (*Manifest, objstore.Versio
 	}
 	if err != nil {
 		return nil, objstore.Absent, fmt.Errorf("read the manifest: %w", err)
+	}
+	if version == at && at != objstore.Absent {
+		return earlier, version, nil
 	}
 	m, err := Parse(data, store.URL(Key))
 	return m, version, err

@@ -137,6 +137,8 @@ var gzipWriters = sync.Pool{New: func() any {
 	return writer
 }}
 
+var gzipReaders = sync.Pool{New: func() any { return new(gzip.Reader) }}
+
 // Save stores the list in the table's metadata folder and sets Key, unless it is stored or empty.
 func (l *FileList) Save(ctx context.Context, store objstore.Store, tablePath string, stamp Stamp) (err error) {
 	if l.Key != "" || len(l.Data)+len(l.Deletes) == 0 {
@@ -163,10 +165,11 @@ func LoadFileList(ctx context.Context, store objstore.Store, key string) (*FileL
 	if err != nil && !errors.Is(err, objstore.ErrNotFound) {
 		return nil, err
 	}
-	var reader io.Reader
+	reader := gzipReaders.Get().(*gzip.Reader)
+	defer gzipReaders.Put(reader)
 	var text []byte
 	if err == nil {
-		reader, err = gzip.NewReader(bytes.NewReader(packed))
+		err = reader.Reset(bytes.NewReader(packed))
 	}
 	if err == nil {
 		text, err = io.ReadAll(reader)

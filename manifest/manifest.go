@@ -176,6 +176,14 @@ type Iceberg struct {
 	Objects []string `json:"metadata_objects,omitempty"`
 }
 
+// Keys returns those of all the snapshot's objects.
+func (i Iceberg) Keys() []string {
+	if i.MetadataKey == "" {
+		return nil
+	}
+	return append([]string{i.MetadataKey}, i.Objects...)
+}
+
 // Copy says which parts a table's base or current folder holds.
 type Copy struct {
 	Parts string `json:"parts"`

@@ -57,6 +57,8 @@ type Options struct {
 	Store objstore.Store
 	// Lists, if set, takes the writes of file lists in place of Store.
 	Lists objstore.Store
+	// LoadList, if set, reads file lists in place of Store. The stage does not change them.
+	LoadList func(ctx context.Context, key string) (*manifest.FileList, error)
 	// Dir is an existing folder for spills and cached files.
 	Dir string
 	// Memory bounds the rows held in memory, and Cache the copies of the store's files. A local store needs none.
@@ -108,7 +110,7 @@ func WorkersFor(memory int64, processors int) int {
 // Uncached returns a stage that reads only what the store holds now.
 func (s *Stage) Uncached() *Stage {
 	other := *s
-	other.cache = filecache.New(s.Store, s.Dir, 0)
+	other.cache, other.LoadList = filecache.New(s.Store, s.Dir, 0), nil
 	other.footers, _ = lru.New[string, *columnar.File](32) // the size is valid
 	return &other
 }

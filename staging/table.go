@@ -32,10 +32,10 @@ func (s *Stage) Blank(path string, schema *manifest.Schema) *Table {
 // Open reads a table's file lists and position deletes.
 func (s *Stage) Open(ctx context.Context, path string, schema *manifest.Schema, partsKey, overlayKey string) (t *Table, err error) {
 	t = s.Blank(path, schema)
-	if t.Parts, err = manifest.LoadFileList(ctx, s.Store, partsKey); err != nil {
+	if t.Parts, err = s.loadList(ctx, partsKey); err != nil {
 		return nil, err
 	}
-	if t.Overlay, err = manifest.LoadFileList(ctx, s.Store, overlayKey); err != nil {
+	if t.Overlay, err = s.loadList(ctx, overlayKey); err != nil {
 		return nil, err
 	}
 	t.deletesOf = map[string]positions{}
@@ -46,6 +46,13 @@ func (s *Stage) Open(ctx context.Context, path string, schema *manifest.Schema, 
 		t.deleted = t.deleted.with(t.deletesOf[file.Key])
 	}
 	return t, nil
+}
+
+func (s *Stage) loadList(ctx context.Context, key string) (*manifest.FileList, error) {
+	if s.LoadList != nil && key != "" {
+		return s.LoadList(ctx, key)
+	}
+	return manifest.LoadFileList(ctx, s.Store, key)
 }
 
 // Save stores the file lists that are new, for the commit that the stamp names.

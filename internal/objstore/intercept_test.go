@@ -49,7 +49,8 @@ func (s unconditional) Swap(ctx context.Context, key string, data []byte, _ objs
 
 func TestProbeFindsAStoreThatIgnoresConditions(t *testing.T) {
 	store := unconditional{memstore.New()}
-	err := objstore.ProbeConditionalWrites(t.Context(), store, "probe")
+	remove, err := objstore.ProbeConditionalWrites(t.Context(), store, "probe")
+	assert.NoError(t, remove())
 	assert.True(t, problem.Is(err))
 	assert.ErrorContains(t, err, "does not honour conditional writes")
 	assert.Empty(t, storetest.Keys(t, store, ""))

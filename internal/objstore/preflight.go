@@ -2,49 +2,49 @@ package objstore
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
 	"strings"
+	"sync"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/lakefeed/lakefeed/internal/problem"
 )
 
 // ProbeConditionalWrites proves that the store refuses a Swap from the wrong version, which some S3-compatible
-// stores do not. It writes to a new key that begins with key, so probes do not disturb each other, and removes it.
-func ProbeConditionalWrites(ctx context.Context, store Store, key string) error {
-	key += "-" + rand.Text()
-	err := probeSwaps(ctx, store, key)
-	cleanErr := cleanUp(ctx, store, key)
-	if err != nil {
-		return err
+// stores do not. It writes to new keys that begin with prefix, so probes do not disturb each other. The caller has to
+// call remove, also after an error, and may do so more than once.
+func ProbeConditionalWrites(ctx context.Context, store Store, prefix string) (remove func() error, err error) {
+	kept, replaced := prefix+"-"+rand.Text(), prefix+"-"+rand.Text()
+	remove = sync.OnceValue(func() error { return cleanUp(ctx, store, kept, replaced) })
+	swap := func(key, content string, expected Version, allowed bool) (Version, error) {
+		version, err := store.Swap(ctx, key, []byte(content), expected)
+		switch refused := errors.Is(err, ErrConflict); {
+		case err != nil && !refused:
+			return Absent, err
+		case refused == allowed:
+			return Absent, noConditionalWrites(store.URL(""))
+		}
+		return version, nil
 	}
-	return cleanErr
-}
 
-func probeSwaps(ctx context.Context, store Store, key string) error {
-	first, err := store.Swap(ctx, key, []byte("first"), Absent)
-	if err == nil {
-		_, err = store.Swap(ctx, key, []byte("second"), first)
+	var other Version
+	var first, second errgroup.Group
+	first.Go(func() error { _, err := swap(kept, "kept", Absent, true); return err })
+	first.Go(func() (err error) { other, err = swap(replaced, "old", Absent, true); return err })
+	if err := first.Wait(); err != nil {
+		return remove, err
 	}
-	if errors.Is(err, ErrConflict) {
-		return noConditionalWrites(store.URL(""))
+	second.Go(func() error { _, err := swap(replaced, "new", other, true); return err })
+	for _, stale := range []Version{Absent, other} {
+		second.Go(func() error { _, err := swap(kept, "stale", stale, false); return err })
 	}
-	if err != nil {
-		return err
-	}
-	for _, stale := range []Version{Absent, first} {
-		_, err := store.Swap(ctx, key, []byte("stale"), stale)
-		if err == nil {
-			return noConditionalWrites(store.URL(""))
-		}
-		if !errors.Is(err, ErrConflict) {
-			return err
-		}
-	}
-	return nil
+	return remove, second.Wait()
 }
 
 func noConditionalWrites(location string) error {
@@ -69,12 +69,14 @@ func Preflight(ctx context.Context, store Store, folder string) []problem.Check 
 	if err != nil {
 		return []problem.Check{written}
 	}
+	removeProbe, probeErr := ProbeConditionalWrites(ctx, store, folder+"swap")
+	probeErr = cmp.Or(probeErr, removeProbe())
 	return []problem.Check{
 		written,
 		problem.CheckOf("storage: read", "", probeRead(ctx, store, original, content)),
 		problem.CheckOf("storage: list", "", probeList(ctx, store, folder, original)),
 		problem.CheckOf("storage: copy", "", store.Copy(ctx, original, duplicate)),
-		problem.CheckOf("storage: conditional write", "", ProbeConditionalWrites(ctx, store, folder+"swap")),
+		problem.CheckOf("storage: conditional write", "", probeErr),
 		problem.CheckOf("storage: delete", "", cleanUp(ctx, store, original, duplicate)),
 	}
 }

@@ -12,7 +12,6 @@ import (
 	"net/url"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -23,6 +22,7 @@ import (
 	"github.com/aws/smithy-go"
 	"github.com/aws/smithy-go/middleware"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
+	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/lakefeed/lakefeed/internal/awsconfig"
 	"github.com/lakefeed/lakefeed/internal/problem"
@@ -31,6 +31,7 @@ import (
 const (
 	maxObjectBytes = 5 << 30
 	maxDeleteKeys  = 1000
+	recentKeys     = 4096
 )
 
 // S3Options locates a lake in S3. Only Bucket is required.
@@ -49,13 +50,14 @@ type S3 struct {
 	compatible bool
 	encryption types.ServerSideEncryption
 	kmsKeyID   *string
-	// swappedAt has the time of the last Swap of each key that this store has not deleted since.
-	swappedAt sync.Map
+	// seenAt has the time of the last Get or Swap of recent keys that this store has not deleted since.
+	seenAt *lru.Cache[string, time.Time]
 }
 
 // NewS3 makes no request: a missing bucket or permission shows at the first use.
 func NewS3(ctx context.Context, o S3Options) (*S3, error) {
 	s := &S3{bucket: o.Bucket, prefix: folderPrefix(o.Prefix)}
+	s.seenAt, _ = lru.New[string, time.Time](recentKeys) // the size is valid
 	if o.Bucket == "" || strings.ContainsAny(o.Bucket, "/: ") {
 		return nil, problem.Usage("%q is not the name of a bucket", o.Bucket).
 			WithTry("the name alone in storage.bucket, and the folder in storage.prefix")
@@ -104,6 +106,7 @@ func (s *S3) Get(ctx context.Context, key string) ([]byte, Version, error) {
 	if err := CheckKeys(key); err != nil {
 		return nil, Absent, err
 	}
+	began := time.Now()
 	out, err := s.client.GetObject(ctx, &s3.GetObjectInput{Bucket: &s.bucket, Key: s.name(key)})
 	if err != nil {
 		return nil, Absent, s.explain(reading, key, err)
@@ -113,6 +116,7 @@ func (s *S3) Get(ctx context.Context, key string) ([]byte, Version, error) {
 	if _, err := data.ReadFrom(out.Body); err != nil {
 		return nil, Absent, s.brokenDownload(ctx, key, err)
 	}
+	s.seenAt.Add(key, began)
 	return data.Bytes(), Version(aws.ToString(out.ETag)), nil
 }
 
@@ -192,7 +196,7 @@ func (s *S3) Swap(ctx context.Context, key string, data []byte, expected Version
 	began := time.Now()
 	etag, err := s.uploadIf(ctx, key, data, expected)
 	if err == nil {
-		s.swappedAt.Store(key, began)
+		s.seenAt.Add(key, began)
 	}
 	if status := awsconfig.Status(err); status != http.StatusPreconditionFailed && status != http.StatusNotFound {
 		return Version(etag), s.explain(writing, key, err)
@@ -209,9 +213,9 @@ func (s *S3) uploadIf(ctx context.Context, key string, data []byte, expected Ver
 	if expected == Absent {
 		return s.upload(ctx, key, &s3.PutObjectInput{Body: bytes.NewReader(data), IfNoneMatch: aws.String("*")})
 	}
-	// Whoever deletes a lake first waits for its lease, so a key that was swapped moments ago is still there.
+	// Whoever deletes a lake first waits for its lease, so a key that its holder saw moments ago is still there.
 	const moments = 10 * time.Second
-	if at, ok := s.swappedAt.Load(key); s.compatible && (!ok || time.Since(at.(time.Time)) > moments) {
+	if at, ok := s.seenAt.Get(key); s.compatible && (!ok || time.Since(at) > moments) {
 		// MinIO lets If-Match pass on a missing key, so a paused writer could bring a purged lake back.
 		if _, err := s.client.HeadObject(ctx, &s3.HeadObjectInput{Bucket: &s.bucket, Key: s.name(key)}); awsconfig.Status(err) == http.StatusNotFound {
 			return "", err
@@ -265,7 +269,7 @@ func (s *S3) Delete(ctx context.Context, keys ...string) error {
 		return err
 	}
 	for _, key := range keys {
-		s.swappedAt.Delete(key)
+		s.seenAt.Remove(key)
 	}
 	for batch := range slices.Chunk(keys, maxDeleteKeys) {
 		if err := s.deleteBatch(ctx, batch); err != nil {
