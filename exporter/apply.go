@@ -23,6 +23,8 @@ type update struct {
 	load    *load
 	changes staging.Changes
 	fold    bool
+	// endsFeed asks for a load row after the changes.
+	endsFeed bool
 
 	// The outcome. start is the loaded table before the changes, and table the one after them.
 	start, table *staging.Table
@@ -47,6 +49,9 @@ func (s *session) applyChanges(ctx context.Context, d *draft, got *received) err
 		if f := s.followed[name]; f != nil && f.load == nil && (!f.leaving || d.m.ChangesOnly) {
 			s.updateOf(d, updates, name).changes.Batches = []*staging.Batch{batch}
 		}
+	}
+	for _, name := range d.endedFeeds {
+		s.updateOf(d, updates, name).endsFeed = true
 	}
 	s.addFeedExpiry(d, updates)
 	folded, err := s.addFolds(d, updates)
@@ -165,6 +170,9 @@ func (s *session) perform(ctx context.Context, m *manifest.Manifest, u *update) 
 		err = s.performOnRows(ctx, u, feed, stamp)
 	case len(u.changes.Batches) > 0:
 		err = s.stage.AddChanges(feed, u.changes)
+	}
+	if err == nil && u.endsFeed {
+		err = feed.AddLoad(staging.Transaction{Position: s.stream.position, Time: m.UpdatedAt})
 	}
 	if err != nil || feed == nil {
 		return err

@@ -21,6 +21,8 @@ type draft struct {
 	snapshots map[string]*newSnapshot
 	// mended has the folders of the tables whose damaged files the commit replaces.
 	mended []string
+	// endedFeeds has the tables whose feeds end with a break.
+	endedFeeds []string
 	// refollow is set if the stream has to start again with other tables.
 	refollow bool
 	// now is the source's position, once the step has asked for it.

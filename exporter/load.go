@@ -127,10 +127,10 @@ func (s *session) ready(l *load) bool {
 	return closed(l.done) && l.err == nil && (l.result.until == "" || s.reached(l.result.until))
 }
 
-// loadsUnderWay reports whether a table will turn active only in a later step.
+// loadsUnderWay reports whether a table will turn active, or be dropped, only in a later step.
 func (s *session) loadsUnderWay() bool {
 	for _, f := range s.followed {
-		if f.load != nil && !f.leaving && !s.ready(f.load) {
+		if !f.leaving && (f.load != nil && !s.ready(f.load) || f.goneAt != "" && !s.reached(f.goneAt)) {
 			return true
 		}
 	}

@@ -14,8 +14,6 @@ import (
 // maxReplays bounds how often in a row the changes are received again for a new shape, so that commits go on.
 const maxReplays = 3
 
-const reasonGone = "the source no longer has it"
-
 // reconcile brings the lake's tables in line with the source's. If a table's columns have changed since the last
 // boundary, the changes since then are thrown away, to be received again in the new shape.
 func (s *session) reconcile(ctx context.Context, d *draft, tables *survey, got *received) (*received, error) {
@@ -44,25 +42,21 @@ func (s *session) reconcile(ctx context.Context, d *draft, tables *survey, got *
 			return r.got, err
 		}
 	}
-	r.noteDropped(tables)
+	if err := r.noteDropped(ctx, tables); err != nil {
+		return r.got, err
+	}
 	s.census.unwatched, s.census.reconciled = false, true
 	maps.DeleteFunc(s.loads.wanted, func(name string, _ bool) bool { return s.followed[name] == nil || !s.followed[name].leaving })
 	return r.got, nil
 }
 
 // missedNewTable reports whether a feed without a snapshot lacks the first rows of a new table, and can receive the
-// changes again. It cannot once a table is gone, whose last changes would then be lost.
+// changes again. It cannot once a table is unfit, whose last changes would then be lost.
 func (s *session) missedNewTable(d *draft, tables *survey, got *received) bool {
 	isNew := func(v verdict) bool { return v.plan != nil && d.m.Tables[v.plan.name] == nil }
-	if !d.m.ChangesOnly || s.stream.position == got.position || got.halts() || !slices.ContainsFunc(tables.verdicts, isNew) {
-		return false
-	}
-	for name := range got.batches {
-		if !slices.ContainsFunc(tables.found, func(t *source.Table) bool { return t.FullName() == name && t.Unfit == nil }) {
-			return false
-		}
-	}
-	return true
+	losesChanges := func(t *source.Table) bool { return t.Unfit != nil && got.batches[t.FullName()] != nil }
+	return d.m.ChangesOnly && s.stream.position != got.position && slices.ContainsFunc(tables.verdicts, isNew) &&
+		!slices.ContainsFunc(tables.found, losesChanges)
 }
 
 // reconciler holds what one call of reconcile works with.
@@ -82,9 +76,7 @@ func (r *reconciler) takeUp(v verdict) {
 	switch {
 	case entry == nil || !r.followsLog():
 	case entry.Status == manifest.Active:
-		if p, err := r.planAsCommitted(r.d.m, name); err == nil && p.schema.SameFiles(r.d.m.Schemas[name]) {
-			r.followed[name] = &followedTable{plan: p, known: entry.Source}
-		} else {
+		if !r.followAsCommitted(name) {
 			r.d.setStatus(name, manifest.Loading, "its types or column rules changed", "")
 		}
 	case entry.Staged != nil && r.d.m.Phase == manifest.Initialising:
@@ -95,6 +87,16 @@ func (r *reconciler) takeUp(v verdict) {
 			r.followed[name] = &followedTable{plan: p, known: staged.Source, load: keptLoad(p, staged, r.d.m.Stamp())}
 		}
 	}
+}
+
+// followAsCommitted goes on with an active table, and reports false if the configuration now gives it other files.
+func (r *reconciler) followAsCommitted(name string) bool {
+	p, err := r.planAsCommitted(r.d.m, name)
+	if err != nil || !p.schema.SameFiles(r.d.m.Schemas[name]) {
+		return false
+	}
+	r.followed[name] = &followedTable{plan: p, known: r.d.m.Tables[name].Source}
+	return true
 }
 
 // noteDrift compares a followed table with its new description, and reports whether its changes have to be
@@ -190,8 +192,8 @@ func (r *reconciler) admit(ctx context.Context, v verdict) error {
 	switch {
 	case d.m.ChangesOnly:
 		f.describedAt, err = r.sourceNow(ctx, d)
-		// Up to there, the log may yet tell of a rename that brings the table under other rules.
-		if v.table.ID == "" && r.policy.Restricts() {
+		// Up to there, the log may yet have other columns, or a rename that brings the table under other rules.
+		if v.table.ID == "" {
 			f.load.result.until = f.describedAt
 		}
 	case r.followsLog() && !f.load.resumable:
@@ -207,38 +209,6 @@ func (s *session) sourceNow(ctx context.Context, d *draft) (_ manifest.Position,
 		d.now, err = s.source.Now(ctx)
 	}
 	return d.now, err
-}
-
-// noteDropped marks the tables that the source no longer has.
-func (r *reconciler) noteDropped(tables *survey) {
-	present, renamedTo := map[string]bool{}, map[string]string{}
-	for _, table := range tables.found {
-		present[table.FullName()] = true
-		if entry := r.d.m.Tables[table.FullName()]; entry != nil {
-			for _, other := range entry.OtherNames {
-				renamedTo[other] = table.FullName()
-			}
-		}
-	}
-	for name, entry := range r.d.m.Tables {
-		if present[name] {
-			continue
-		}
-		delete(r.census.settled, name)
-		r.leave(name)
-		if entry.Status == manifest.Dropped {
-			continue
-		}
-		reason := reasonGone
-		if to := renamedTo[name]; to != "" {
-			reason = "renamed to " + to
-			// Its data is the same table's, so the policy for the new name covers it.
-			renamed := r.d.edit(name)
-			renamed.SourceID, renamed.OtherNames = "", without(append(slices.Clone(entry.OtherNames), to), name)
-		}
-		r.d.setStatus(name, manifest.Dropped, reason, "")
-		r.log.Info("a table is gone from the source", "table", name, "reason", reason)
-	}
 }
 
 func (s *session) leave(name string) {

@@ -62,6 +62,8 @@ type followedTable struct {
 	ignoreBefore manifest.Position
 	// describedAt is a position from after the plan was made, in a lake without current state.
 	describedAt manifest.Position
+	// goneAt is a position from after the source was seen to have lost the table.
+	goneAt manifest.Position
 	// leaving is set for the rest of a step once the table is no longer to be followed this way.
 	leaving bool
 	// before is the oldest shape that the stream may still have, while the table is being reshaped.

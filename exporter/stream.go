@@ -81,7 +81,7 @@ func (s *session) follow(ctx context.Context) *intake {
 			f.load.streamed = true
 		}
 		in.tables = append(in.tables, intakeTable{plan: f.plan, mask: s.mask(f.plan), ignoreBefore: f.ignoreBefore, describedAt: f.describedAt})
-		stream.Tables = append(stream.Tables, source.Followed{Table: f.plan.read, Before: f.before})
+		stream.Tables = append(stream.Tables, source.Followed{Table: f.plan.read, Before: f.before, DescribedAt: f.describedAt})
 	}
 	go func() {
 		in.err = s.source.Follow(ctx, stream, in)
@@ -108,6 +108,7 @@ func (s *session) awaitedPositions() (positions []manifest.Position) {
 		seen[position] = true
 	}
 	for _, f := range s.followed {
+		add(f.goneAt)
 		if f.load != nil {
 			add(f.load.awaits())
 		}

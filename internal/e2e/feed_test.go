@@ -168,3 +168,41 @@ func TestChangesOnlyHasNoSnapshot(t *testing.T) {
 		require.Contains(t, fmt.Sprint(rows[len(rows)-1]), "label", "the feed should name the cell that was not sent")
 	})
 }
+
+func TestAFeedWithoutASnapshotHasTheLastChangesOfATableThatIsGone(t *testing.T) {
+	forBothKinds(t, func(t *testing.T, src *source) {
+		l := newLake(src.createItems("dropped", 1).createItems("renamed", 1).createItems("live", 1)).configure("changes: {only: true}")
+		l.run("init")
+		src.run(`UPDATE dropped SET n = 1; UPDATE renamed SET n = 1; DELETE FROM dropped; DROP TABLE dropped;
+			ALTER TABLE renamed RENAME TO moved; DELETE FROM moved;`)
+		l.run("start", "--once")
+		require.Equal(t, "udl", operations(l.feed("dropped")))
+		require.Equal(t, manifest.Dropped, l.entry("dropped").Status)
+		require.Regexp(t, src.pick("^l lud$", "^ul ldl?$"), operations(l.feed("renamed"))+" "+operations(l.feed("moved")))
+
+		writer := l.start()
+		src.run("UPDATE live SET n = 1; DROP TABLE live;")
+		l.await(func() error { return expect(l.entry("live").Status == manifest.Dropped, "the table is still there") })
+		writer.stop()
+		require.Equal(t, "ul", operations(l.feed("live")))
+	})
+}
+
+func TestAFeedWithoutASnapshotShowsABreakForWhatMySQLDoesNotTell(t *testing.T) {
+	t.Parallel()
+	src := newMySQL(t)
+	src.run(`CREATE TABLE parents (id int PRIMARY KEY, mood enum('a'));
+		CREATE TABLE children (id int PRIMARY KEY, parent int, FOREIGN KEY (parent) REFERENCES parents (id) ON DELETE CASCADE);
+		CREATE TABLE moods (id int PRIMARY KEY, mood enum('calm'));
+		INSERT INTO parents VALUES (1, 'a'); INSERT INTO children VALUES (1, 1);`)
+	l := newLake(src).configure("changes: {only: true}")
+	l.run("init")
+	// The second row is logged as label 1, which the last definition reads as another word.
+	src.run(`INSERT INTO moods VALUES (1, 'calm'); ALTER TABLE moods MODIFY mood enum('glad', 'calm'); INSERT INTO moods VALUES (2, 'glad');
+		ALTER TABLE moods MODIFY mood enum('sad', 'glad', 'calm'); INSERT INTO moods VALUES (3, 'sad'); DELETE FROM parents;`)
+	l.run("start", "--once")
+	feed := l.feed("moods")
+	require.Regexp(t, "^il+il*$", operations(feed))
+	require.Equal(t, []string{`"calm"`, `"sad"`}, feed.Where("__op", func(op string) bool { return op == `"i"` }).Cells("mood"))
+	require.Equal(t, "l", operations(l.feed("children")))
+}

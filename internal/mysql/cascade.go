@@ -40,7 +40,7 @@ func (f *follower) relate() error {
 						return err
 					}
 				}
-				f.targets[name] = newTarget(-1, found.describe(name))
+				f.targets[name] = &target{index: -1, table: found.describe(name)}
 				queue = append(queue, f.targets[name])
 			}
 			f.children[f.targets[name]] = append(f.children[f.targets[name]], link{queue[0], key})

@@ -55,7 +55,7 @@ func (s *Source) Follow(ctx context.Context, stream source.Stream, handler sourc
 	}
 	f := &follower{ctx: ctx, source: s, server: v, handler: handler, landmark: stream.Landmark, transaction: 1, mapped: map[uint64]*target{}}
 	for i, followed := range stream.Tables {
-		f.followed = append(f.followed, newTarget(i, followed.Table))
+		f.followed = append(f.followed, &target{index: i, table: followed.Table, describedAt: followed.DescribedAt})
 	}
 	if err := f.relate(); err != nil {
 		return err

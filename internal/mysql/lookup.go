@@ -23,19 +23,34 @@ var errLookup = errors.New("the binlog leaves out a default or a label that the 
 // lookahead knows the DDL that the stream has yet to reach.
 type lookahead struct {
 	scanned position.File
-	// altered has the end of the last DDL on each table, by folded name.
-	altered map[string]position.File
+	// altered has the end of the last DDL on each table, by folded name, and redefined that of the last one that may
+	// have given a column's bytes another meaning.
+	altered, redefined map[string]position.File
 }
 
 func (f *follower) alteredLater(t *target) bool {
 	return f.ahead.altered[f.server.fold(t.table.FullName())].Compare(f.dump.File) > 0
 }
 
+// predatesDescription reports whether the table's columns were changed between its rows at hand and its description.
+// A table map shows neither signs nor labels nor character sets.
+func (f *follower) predatesDescription(t *target) (bool, error) {
+	if t.describedAt == "" || position.Reached(f.dump.Position(), t.describedAt) {
+		t.describedAt = ""
+		return false, nil
+	}
+	var err error
+	if f.ahead.redefined == nil {
+		err = f.lookAhead()
+	}
+	return f.ahead.redefined[f.server.fold(t.table.FullName())].Compare(f.dump.File) > 0, err
+}
+
 func (f *follower) lookAhead() error {
 	at, err := f.source.logEnd(f.ctx, f.server, true)
 	a := &f.ahead
 	if a.scanned.Compare(f.dump.Transaction.Start) < 0 {
-		*a = lookahead{scanned: f.dump.Transaction.Start, altered: map[string]position.File{}}
+		*a = lookahead{scanned: f.dump.Transaction.Start, altered: map[string]position.File{}, redefined: map[string]position.File{}}
 	}
 	end, _ := position.AsFile(at)
 	if err != nil || a.scanned.Compare(end) >= 0 {
@@ -44,7 +59,10 @@ func (f *follower) lookAhead() error {
 	return f.scan(a.scanned, func(d *dump, e *binlog.Event) (bool, error) {
 		if is(e, statement.Alter) || is(e, statement.Replace) || is(e, statement.DropSchema) {
 			for _, t := range f.named(e.Statement) {
-				a.altered[f.server.fold(t.table.FullName())] = d.File
+				name := f.server.fold(t.table.FullName())
+				if a.altered[name] = d.File; !is(e, statement.Alter) || len(e.Statement.Edits) > 0 {
+					a.redefined[name] = d.File
+				}
 			}
 		}
 		if !d.InTransaction() && d.File.Compare(a.scanned) > 0 {

@@ -18,6 +18,8 @@ type target struct {
 	index int
 	// table has no columns for a parent that the catalog lacks.
 	table *manifest.SourceTable
+	// describedAt is cleared once the stream has passed it.
+	describedAt source.Position
 	// cells has each column's place in a row image.
 	cells  []int
 	codecs []column.Codec
@@ -35,10 +37,6 @@ type target struct {
 
 	// changedIn and invalidIn are the last transactions that did that to the table.
 	changedIn, invalidIn uint64
-}
-
-func newTarget(index int, table *manifest.SourceTable) *target {
-	return &target{index: index, table: table}
 }
 
 func (t *target) isFollowed() bool { return t.index >= 0 }
@@ -112,7 +110,9 @@ var (
 func (f *follower) applyRows(t *target, e *binlog.Event) error {
 	im := &f.images
 	cause := im.Reset(e, t.layouts)
-	if !t.fits {
+	if early, err := f.predatesDescription(t); err != nil {
+		return err
+	} else if early || !t.fits {
 		cause = errOtherShape
 	}
 	if cause == nil && im.Op == rows.Update && f.server.mariaDB && t.isFollowed() && !im.HasAllAfter() {

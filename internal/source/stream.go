@@ -25,6 +25,9 @@ type Followed struct {
 	// Before is set after Reshaped drift. The log may then hold rows in any shape from Before to Table, and they are
 	// delivered in Table's, with the Backfill of columns that they lack.
 	Before *manifest.SourceTable
+	// DescribedAt is set if Table was read from the catalog at a position after From, and no snapshot has the rows
+	// in between. Those that it may not describe invalidate the table.
+	DescribedAt Position
 }
 
 // Transaction describes a committed source transaction.

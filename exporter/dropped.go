@@ -1,0 +1,79 @@
+package exporter
+
+import (
+	"context"
+	"slices"
+
+	"github.com/lakefeed/lakefeed/internal/source"
+	"github.com/lakefeed/lakefeed/manifest"
+)
+
+const reasonGone = "the source no longer has it"
+
+// noteDropped marks the tables that the source no longer has.
+func (r *reconciler) noteDropped(ctx context.Context, tables *survey) error {
+	present, renamedTo := make(map[string]bool, len(tables.found)), map[string]string{}
+	for _, table := range tables.found {
+		name := table.FullName()
+		present[name] = true
+		if entry := r.d.m.Tables[name]; entry != nil {
+			for _, other := range entry.OtherNames {
+				renamedTo[other] = name
+			}
+		}
+	}
+	for name := range r.d.m.Tables {
+		if present[name] {
+			continue
+		}
+		delete(r.census.settled, name)
+		lingers, err := r.linger(ctx, name, tables.found)
+		if err != nil {
+			return err
+		}
+		if !lingers {
+			r.drop(name, renamedTo[name])
+		}
+	}
+	return nil
+}
+
+// linger follows a table that is gone up to where the log shows that, if its changes are all that the lake has of it.
+// It reports whether the stream has yet to get there.
+func (r *reconciler) linger(ctx context.Context, name string, found []*source.Table) (_ bool, err error) {
+	entry := r.d.m.Tables[name]
+	if !r.d.m.ChangesOnly || entry.Status != manifest.Active {
+		return false, nil
+	}
+	// With an ID, the feed under its new name gets them.
+	if entry.SourceID != "" && slices.ContainsFunc(found, func(t *source.Table) bool { return t.ID == entry.SourceID }) {
+		return false, nil
+	}
+	if r.followed[name] == nil && !r.followAsCommitted(name) {
+		return false, nil
+	}
+	f := r.followed[name]
+	if f.goneAt == "" {
+		f.goneAt, err = r.sourceNow(ctx, r.d)
+	}
+	return !r.source.Reached(r.got.position, f.goneAt), err
+}
+
+func (r *reconciler) drop(name, newName string) {
+	r.leave(name)
+	entry, reason := r.d.m.Tables[name], reasonGone
+	if entry.Status == manifest.Dropped {
+		return
+	}
+	if newName != "" {
+		reason = "renamed to " + newName
+		// Its data is the same table's, so the policy for the new name covers it.
+		renamed := r.d.edit(name)
+		renamed.SourceID, renamed.OtherNames = "", without(append(slices.Clone(entry.OtherNames), newName), name)
+	}
+	if r.d.m.ChangesOnly && entry.Feed != nil {
+		r.d.endedFeeds = append(r.d.endedFeeds, name)
+	}
+	r.d.setStatus(name, manifest.Dropped, reason, "")
+	r.log.Info("a table is gone from the source", "table", name, "reason", reason)
+}
