@@ -39,13 +39,15 @@ type loader struct {
 	session *session
 	// resumeDir has the rows of resumable loads.
 	resumeDir string
+	// server is the source's identity. Rows from before a failover may hold transactions that were lost in it.
+	server string
 	// retries is set if no stream depends on the plans, so a table can be read again under another at once.
 	retries bool
 }
 
 // launchReads loads tables from one snapshot: the given one, or a new one.
 func (s *session) launchReads(ctx context.Context, reads []tableRead, snapshot source.Snapshot) {
-	l := &loader{session: s, resumeDir: s.state.loads(), retries: s.together() && s.stream.intake == nil}
+	l := &loader{session: s, resumeDir: s.state.loads(), server: s.m.Source.Identity, retries: s.together() && s.stream.intake == nil}
 	// Where tables have no ID, only the log tells whether a name now stands for a table that the policy excludes.
 	var renames *gate
 	if snapshot == nil && s.followsLog() && s.policy.Restricts() && reads[0].load.result.plan.found.ID == "" {
@@ -130,7 +132,7 @@ func (l *loader) loadOnce(read tableRead) (err error) {
 		return err
 	}
 	at := l.snapshot.Position()
-	begun := resumePoint{Init: read.load.from, From: at, Time: l.snapshot.Time(), Plan: p.digest(), Fingerprint: p.found.Fingerprint, Ranges: ranges}
+	begun := resumePoint{Server: l.server, Init: read.load.from, From: at, Time: l.snapshot.Time(), Plan: p.digest(), Fingerprint: p.found.Fingerprint, Ranges: ranges}
 	set, dir, err := l.openRowSet(p, &begun, read.load.resumable)
 	if err != nil {
 		return err
@@ -166,6 +168,7 @@ func (l *loader) loadOnce(read tableRead) (err error) {
 
 // resumePoint says how the rows in a table's state folder were read.
 type resumePoint struct {
+	Server            string
 	Init, From        manifest.Position
 	Time              time.Time
 	Plan, Fingerprint string
@@ -184,7 +187,8 @@ func (l *loader) openRowSet(p *plan, point *resumePoint, resumable bool) (set *s
 	pointPath := filepath.Join(dir, "load.json")
 	var earlier resumePoint
 	text, _ := os.ReadFile(pointPath) // without it, the load starts over
-	if json.Unmarshal(text, &earlier) == nil && earlier.Init == point.Init && earlier.Plan == point.Plan && earlier.Fingerprint == point.Fingerprint {
+	if json.Unmarshal(text, &earlier) == nil && earlier.Server == point.Server && earlier.Init == point.Init &&
+		earlier.Plan == point.Plan && earlier.Fingerprint == point.Fingerprint {
 		if set, err = l.stage.ResumeRowSet(p.schema, dir); err != nil {
 			return nil, "", err
 		}

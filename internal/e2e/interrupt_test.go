@@ -3,6 +3,8 @@ package e2e
 import (
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"syscall"
 	"testing"
 
@@ -100,4 +102,24 @@ func TestTeardownFreesTheSourceAfterAnInterruptedInit(t *testing.T) {
 	require.NotEmpty(t, src.replicationObjects())
 	l.run("teardown")
 	require.Empty(t, src.replicationObjects())
+}
+
+func TestAnInterruptedInitReadsEverythingAgainAfterAFailover(t *testing.T) {
+	t.Parallel()
+	src := ownMySQL(t, testserver.MySQLOptions{Flavor: "mariadb"})
+	for i := range 4 {
+		src.createItems(fmt.Sprint("items", i), 20000)
+	}
+	l, init, proxy, _ := stalledInit(src)
+	l.await(func() error {
+		isStaged := func(table *manifest.Table) bool { return table.Staged != nil }
+		return expect(slices.ContainsFunc(slices.Collect(maps.Values(l.manifest().Tables)), isStaged), "no table is finished")
+	})
+	init.kill()
+	proxy.Cut()
+	// To lakefeed this is a replica that has taken over.
+	src.run("SET GLOBAL server_id = 1;")
+	l.run("init")
+	l.requireExact()
+	require.Equal(t, slices.Repeat([]string{"loaded"}, 4), l.loadOutcomes())
 }
