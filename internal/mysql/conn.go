@@ -4,23 +4,18 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
-	"encoding/binary"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"net"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
 	"github.com/go-mysql-org/go-mysql/client"
 	gomysql "github.com/go-mysql-org/go-mysql/mysql"
 
-	"github.com/lakefeed/lakefeed/internal/mysql/statement"
 	"github.com/lakefeed/lakefeed/internal/mysql/wire"
 	"github.com/lakefeed/lakefeed/internal/problem"
-	"github.com/lakefeed/lakefeed/internal/rows"
 )
 
 // sessionSettings undo whatever the server's defaults could do to values, and let a reader stall for a day.
@@ -35,6 +30,8 @@ type conn struct {
 	socket  net.Conn
 	mariaDB bool
 	packets *wire.Packets
+	// prepared has the statements of queryPrepared, by their text.
+	prepared map[string]*client.Stmt
 	// lost is set once the connection is closed or out of step.
 	lost bool
 }
@@ -77,7 +74,7 @@ func (e endpoint) dial(ctx context.Context) (*conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &conn{socket: socket}
+	c := &conn{socket: socket, prepared: map[string]*client.Stmt{}}
 	dialed := func(context.Context, string, string) (net.Conn, error) { return socket, nil }
 	err = c.during(ctx, func() (err error) {
 		c.Conn, err = client.ConnectWithDialer(ctx, "tcp", e.address, e.user, e.password, "", dialed, func(c *client.Conn) error {
@@ -149,139 +146,4 @@ func (c *conn) during(ctx context.Context, exchange func() error) error {
 	}
 	c.lost = c.lost || err != nil && serverError(err) == nil
 	return err
-}
-
-// record is a row of text, in which null is empty.
-type record []string
-
-func (r record) int(i int) int64 {
-	n, _ := strconv.ParseInt(r[i], 10, 64)
-	return n
-}
-
-// queryNamed runs a statement with a small result, and returns the names of its columns too.
-func (c *conn) queryNamed(ctx context.Context, sql string) (records []record, names map[string]int, err error) {
-	err = c.during(ctx, func() error {
-		result, err := c.Execute(sql)
-		if err != nil {
-			return err
-		}
-		defer result.Close()
-		if !result.HasResultset() {
-			return nil
-		}
-		names = make(map[string]int, len(result.Fields))
-		for i, field := range result.Fields {
-			names[string(field.Name)] = i
-		}
-		for _, data := range result.RowDatas {
-			records = append(records, textRecord(data, len(result.Fields)))
-		}
-		return nil
-	})
-	return records, names, err
-}
-
-func textRecord(data []byte, columns int) record {
-	const null = 0xfb
-	values := make(record, columns)
-	for i, r := 0, (wire.Reader{Rest: data}); i < columns && len(r.Rest) > 0; i++ {
-		if r.Rest[0] == null {
-			r.Bytes(1)
-		} else {
-			values[i] = string(r.Counted())
-		}
-	}
-	return values
-}
-
-func (c *conn) query(ctx context.Context, sql string) ([]record, error) {
-	records, _, err := c.queryNamed(ctx, sql)
-	return records, err
-}
-
-// one runs a query that always has a row.
-func (c *conn) one(ctx context.Context, sql string) (record, error) {
-	records, err := c.query(ctx, sql)
-	if err != nil || len(records) == 0 {
-		return nil, cmp.Or(err, wire.ErrMalformed)
-	}
-	return records[0], nil
-}
-
-func (c *conn) exec(ctx context.Context, statements ...string) error {
-	for _, sql := range statements {
-		if _, err := c.query(ctx, sql); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// send writes a command whose answer is read with packet.
-func (c *conn) send(command []byte) error {
-	if c.packets == nil {
-		c.packets = wire.NewPackets(c.Conn.Conn.Conn)
-	}
-	c.ResetSequence()
-	return c.WritePacket(append(make([]byte, 4, 4+len(command)), command...))
-}
-
-func (c *conn) packet(limit int) (payload []byte, cut bool, err error) {
-	if payload, cut, err = c.packets.Next(limit); err == nil && payload[0] == gomysql.ERR_HEADER {
-		return nil, false, c.HandleErrorPacket(slices.Clone(payload))
-	}
-	return payload, cut, err
-}
-
-// scan runs a query in the binary protocol and visits the packed rows. A row that is too large comes as nil.
-func (c *conn) scan(ctx context.Context, sql string, visit func(payload []byte)) error {
-	return c.during(ctx, func() error {
-		prepared, err := c.Prepare(sql)
-		if err != nil {
-			return err
-		}
-		execute := binary.LittleEndian.AppendUint32([]byte{gomysql.COM_STMT_EXECUTE}, prepared.ID)
-		if err := c.send(append(execute, gomysql.CURSOR_TYPE_NO_CURSOR, 1, 0, 0, 0)); err != nil {
-			return err
-		}
-		return cmp.Or(c.readResult(visit), prepared.Close())
-	})
-}
-
-// readResult reads column definitions and then rows, each up to an EOF packet.
-func (c *conn) readResult(visit func(payload []byte)) error {
-	for inRows := false; ; {
-		payload, cut, err := c.packet(rows.MaxBytes + 1<<20)
-		switch {
-		case err != nil:
-			return err
-		case payload[0] == gomysql.EOF_HEADER:
-			if inRows {
-				return nil
-			}
-			inRows = true
-		case cut:
-			visit(nil)
-		case inRows:
-			visit(payload)
-		}
-	}
-}
-
-func quoteName(name string) string { return "`" + strings.ReplaceAll(name, "`", "``") + "`" }
-
-func quoteTable(name statement.Name) string {
-	return quoteName(name.Schema) + "." + quoteName(name.Table)
-}
-
-// quoteText writes a name as a value of information_schema's character set, so that its indexes apply.
-func quoteText(text string) string { return "_utf8mb3 x'" + hex.EncodeToString([]byte(text)) + "'" }
-
-func joinWith[T any](items []T, separator string, write func(T) string) string {
-	texts := make([]string, len(items))
-	for i, item := range items {
-		texts[i] = write(item)
-	}
-	return strings.Join(texts, separator)
 }

@@ -18,6 +18,8 @@ import (
 // entry is a table with what the catalog says beyond its description.
 type entry struct {
 	source.Table
+	// defined has each column's definition, as the catalog spells it.
+	defined []string
 	// extras go with Columns.
 	extras []columnExtra
 	// hidden is set if indexes add columns to the end of the table's row images.
@@ -79,11 +81,14 @@ func (c *conn) describe(ctx context.Context, in scope) (map[string]*entry, error
 	slices.SortStableFunc(columns, func(a, b record) int { return int(a.int(1) - b.int(1)) })
 	for _, r := range columns {
 		if e := entries[r[0]]; e != nil {
+			e.defined = append(e.defined, definition(r[1], r[2], r[3], r[5]))
 			e.addColumn(r, c.mariaDB)
 		}
 	}
 	return entries, err
 }
+
+func definition(facts ...string) string { return strings.Join(facts, "\x00") }
 
 func newEntry(r record) *entry {
 	e := &entry{traits: traits{Charset: charsetOf(r[4])}}

@@ -47,7 +47,8 @@ func (snap *snapshot) Ranges(ctx context.Context, table *manifest.SourceTable) (
 		return nil, snap.explain(table, err)
 	}
 	sp := newSplitter(e, snap.source.rangeBytes)
-	if len(sp.key) == 0 {
+	// The index would give the same estimate as the catalog.
+	if len(sp.key) == 0 || sp.fits(e.EstimatedRows) {
 		return []source.Range{wholeTable}, nil
 	}
 	cuts, err := ask(ctx, snap.source, func(c *conn) ([]bound, error) {
@@ -134,12 +135,15 @@ func newSplitter(e *entry, size int64) *splitter {
 	return sp
 }
 
+// fits reports whether so many rows may make one range.
+func (sp *splitter) fits(rows int64) bool { return rows <= sp.target*3/2 }
+
 // halve cuts at the middle of the first column's values for as long as the index estimates too many rows.
 func (sp *splitter) halve(ctx context.Context, low, high bound, depth int) error {
 	within, first := between(low, high), &sp.key[0]
 	// MySQL makes no estimate for an index that is forced.
 	plan, names, err := sp.conn.queryNamed(ctx, sp.conn.explain()+selectWhere(sp.table, "USE", "1", within))
-	if err != nil || len(plan) == 0 || plan[0].int(names["rows"]) <= sp.target*3/2 {
+	if err != nil || len(plan) == 0 || sp.fits(plan[0].int(names["rows"])) {
 		return err
 	}
 	least, err := sp.first(ctx, within+" ORDER BY {0}", 1, 0)

@@ -1,7 +1,6 @@
 package mysql
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,15 +8,10 @@ import (
 
 	gomysql "github.com/go-mysql-org/go-mysql/mysql"
 
-	"github.com/lakefeed/lakefeed/internal/mysql/column"
 	"github.com/lakefeed/lakefeed/internal/mysql/statement"
-	"github.com/lakefeed/lakefeed/internal/rows"
 	"github.com/lakefeed/lakefeed/internal/source"
 	"github.com/lakefeed/lakefeed/manifest"
 )
-
-// drainLimit is how long a cancelled read may go on discarding rows to save its connection, which cannot be replaced.
-const drainLimit = 3 * time.Second
 
 type snapshot struct {
 	source *Source
@@ -91,7 +85,7 @@ func (snap *snapshot) cover(o *opening, names []statement.Name) (pieces int) {
 		if e := snap.before.byName[snap.server.fold(name.String())]; e != nil && e.Unfit == nil && !snap.covered[name] {
 			snap.covered[name], o.tables = true, append(o.tables, name)
 			// Statistics lag behind a bulk load, so even a table that seems small gets two.
-			pieces += 2 + int(e.EstimatedBytes/snap.source.rangeBytes)
+			pieces += 2 + int(e.EstimatedBytes/source.RangeSize(e.EstimatedBytes, snap.source.rangeBytes))
 		}
 	}
 	return max(pieces, 1)
@@ -124,7 +118,11 @@ func (snap *snapshot) open(ctx context.Context, o *opening, conns int) (err erro
 	} else {
 		snap.at, err = o.open(ctx)
 	}
-	if snap.time = time.Now(); err == nil {
+	snap.time = time.Now()
+	for i := 0; i < len(o.conns) && err == nil; i++ {
+		err = o.conns[i].exec(ctx, "SAVEPOINT unlocked")
+	}
+	if err == nil {
 		snap.after, err = s.loadCatalog(ctx, false)
 	}
 	return err
@@ -159,80 +157,4 @@ func (snap *snapshot) explain(table *manifest.SourceTable, err error) error {
 		return fmt.Errorf("read %s: %w", table.FullName(), err)
 	}
 	return nil
-}
-
-// Read ends by rolling back to a savepoint, which on MySQL gives up the table's metadata lock and keeps the view.
-func (snap *snapshot) Read(ctx context.Context, table *manifest.SourceTable, piece source.Range, emit func(rows.Row) error) error {
-	e, err := snap.entry(table)
-	if err != nil {
-		return snap.explain(table, err)
-	}
-	r := rangeRead{ctx: ctx, emit: emit}
-	if r.codecs, err = snap.source.codecs(ctx, table); err != nil {
-		return err
-	}
-	c, err := snap.readers.acquire(ctx, nameOf(table))
-	if err != nil {
-		return err
-	}
-	defer snap.readers.release(c)
-	finished := make(chan struct{})
-	defer close(finished)
-	defer context.AfterFunc(ctx, func() {
-		select {
-		case <-finished:
-		case <-time.After(drainLimit):
-			c.stop(errSnapshotLost)
-		}
-	})()
-
-	err = c.exec(c.ctx, "SAVEPOINT unlocked", touch(nameOf(table)))
-	if err == nil {
-		err = snap.checkUnchanged(c.ctx, e)
-	}
-	if err == nil {
-		err = c.scan(c.ctx, selectRange(table, piece), r.visit)
-	}
-	// If this fails, so has the transaction, and the next query would see another state.
-	if !c.lost && c.exec(c.ctx, "ROLLBACK TO unlocked") != nil {
-		c.lost = true
-	}
-	if err != nil {
-		err = cmp.Or(context.Cause(c.ctx), err)
-	}
-	return cmp.Or(r.err, ctx.Err(), snap.explain(table, err))
-}
-
-// checkUnchanged catches the DDL that InnoDB lets an older view read through: instant changes and renames.
-func (snap *snapshot) checkUnchanged(ctx context.Context, e *entry) error {
-	entries, err := ask(ctx, snap.source, func(c *conn) (map[string]*entry, error) { return c.describe(ctx, scope(nameOf(&e.SourceTable))) })
-	if now := entries[e.Name]; err == nil && (now == nil || now.Created != e.Created || !sameColumns(&now.SourceTable, &e.SourceTable)) {
-		return source.ErrChanged
-	}
-	return err
-}
-
-// rangeRead decodes rows until the first error, and discards the rest.
-type rangeRead struct {
-	ctx    context.Context
-	codecs []column.Codec
-	emit   func(rows.Row) error
-	row    rows.Row
-	count  int
-	err    error
-}
-
-func (r *rangeRead) visit(payload []byte) {
-	if r.count++; r.err == nil && r.count%1024 == 0 {
-		r.err = r.ctx.Err()
-	}
-	switch {
-	case r.err != nil:
-	case payload == nil:
-		r.err = source.ErrRowTooLarge
-	default:
-		if r.row, r.err = column.AppendResultRow(r.row[:0], r.codecs, payload); r.err == nil {
-			r.err = r.emit(r.row)
-		}
-	}
 }

@@ -141,25 +141,32 @@ func TestSnapshotOnlyNeedsOnlySelect(t *testing.T) {
 func TestDDLAfterTheSnapshotIsNoticed(t *testing.T) {
 	for _, change := range []string{
 		"TRUNCATE t", "ALTER TABLE t RENAME COLUMN v TO id, RENAME COLUMN id TO v", "ALTER TABLE t MODIFY v bigint", "DROP TABLE t",
-		"CREATE TABLE n LIKE t; RENAME TABLE t TO old, n TO t",
+		"CREATE TABLE n LIKE t; RENAME TABLE t TO old, n TO t", "ALTER TABLE t DROP v, ADD v int", "RENAME TABLE t TO old, twin TO t",
 	} {
 		d := newDatabase(t)
-		d.script(twoTables)
-		tables := d.discover()
-		snapshot, err := d.source.Attach(t.Context())
-		require.NoError(t, err)
-		if change == "TRUNCATE t" {
-			_, err = readAll(t.Context(), snapshot, &tables["t"].SourceTable)
-			require.NoError(t, err)
+		if d.script(twoTables); strings.Contains(change, "twin") {
+			d.script("DO sleep(1); CREATE TABLE twin LIKE t")
 		}
-		d.script("SET lock_wait_timeout = 5; " + change + "; DELETE FROM u")
-		_, err = readAll(t.Context(), snapshot, &tables["t"].SourceTable)
-		require.ErrorIs(t, err, source.ErrChanged, change)
-		others, err := readAll(t.Context(), snapshot, &tables["u"].SourceTable)
-		require.NoError(t, err)
-		require.Len(t, others, 1)
-		snapshot.Close()
+		d.checkNoticed(change)
 	}
+}
+
+func (d *database) checkNoticed(change string) {
+	t, tables := d.t, d.discover()
+	snapshot, err := d.source.Attach(t.Context())
+	require.NoError(t, err)
+	defer snapshot.Close()
+	if change == "TRUNCATE t" {
+		_, err = readAll(t.Context(), snapshot, &tables["t"].SourceTable)
+		require.NoError(t, err)
+	}
+	d.script("SET lock_wait_timeout = 5; " + change + "; DELETE FROM u")
+	read, err := readAll(t.Context(), snapshot, &tables["t"].SourceTable)
+	require.ErrorIs(t, err, source.ErrChanged, change)
+	require.Empty(t, read, change)
+	others, err := readAll(t.Context(), snapshot, &tables["u"].SourceTable)
+	require.NoError(t, err)
+	require.Len(t, others, 1)
 }
 
 func TestAReadGivesWayToDDLAndSurvivesErrors(t *testing.T) {

@@ -21,7 +21,7 @@ import (
 	"github.com/lakefeed/lakefeed/manifest"
 )
 
-// maxIdle bounds the connections that are kept for small queries.
+// maxIdle connections are kept for small queries, or one for each reader if that is more.
 const maxIdle = 2
 
 // Source implements source.Source.
@@ -106,7 +106,7 @@ func (s *Source) takeIdle() (c *conn) {
 func (s *Source) release(c *conn) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if c.lost || s.closed || len(s.idle) >= maxIdle+s.options.MaxConns/2 {
+	if c.lost || s.closed || len(s.idle) >= max(maxIdle, s.options.MaxConns) {
 		c.close()
 		return
 	}
