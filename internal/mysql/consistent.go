@@ -71,7 +71,7 @@ func (o *opening) open(ctx context.Context) (source.Position, error) {
 		if at, err := o.openLocked(ctx, round); !errors.Is(err, errBusy) {
 			return at, err
 		}
-		if err := sleep(ctx, time.Duration(round+1)*lockLimit/2); err != nil {
+		if err := source.Sleep(ctx, time.Duration(round+1)*lockLimit/2); err != nil {
 			return "", err
 		}
 	}
@@ -100,7 +100,7 @@ func (o *opening) openAgreeing(ctx context.Context) (source.Position, error) {
 		if attempt > attemptsPerConn*(len(o.conns)+10) {
 			return "", fmt.Errorf("the server's snapshots stay behind its binlog at %s", floor)
 		}
-		err = cmp.Or(err, sleep(ctx, 10*time.Millisecond))
+		err = cmp.Or(err, source.Sleep(ctx, 10*time.Millisecond))
 	}
 	return "", err
 }
@@ -191,7 +191,7 @@ func (o *opening) openLocked(ctx context.Context, round int) (source.Position, e
 		case errors.Is(err, errBusy), isCode(err, gomysql.ER_LOCK_WAIT_TIMEOUT, gomysql.ER_LOCK_DEADLOCK, gomysql.ER_OPTION_PREVENTS_STATEMENT):
 			allDenied = false
 			// The writers that have queued go first.
-			if err := sleep(ctx, lockLimit/4); err != nil {
+			if err := source.Sleep(ctx, lockLimit/4); err != nil {
 				return "", err
 			}
 		default:
@@ -252,7 +252,7 @@ func (c *conn) awaitShortStatements(ctx context.Context) error {
 		if stuck = still; err != nil || len(stuck) == 0 {
 			return err
 		}
-		if err := sleep(ctx, 2*time.Millisecond); err != nil {
+		if err := source.Sleep(ctx, 2*time.Millisecond); err != nil {
 			return err
 		}
 	}

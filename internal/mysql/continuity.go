@@ -88,7 +88,7 @@ func (s *Source) awaitLogEnd(ctx context.Context, v *server, from source.Positio
 		if end, err = s.logEnd(ctx, v, byFile); err != nil || position.Reached(end, from) {
 			break
 		}
-		if err = sleep(ctx, 50*time.Millisecond); err != nil {
+		if err = source.Sleep(ctx, 50*time.Millisecond); err != nil {
 			break
 		}
 	}

@@ -66,7 +66,7 @@ func (d *dump) close() {
 // watch ends a read that has no hope. A deadline would cost a timer for each event.
 func (d *dump) watch() {
 	defer d.conn.interrupt()
-	for last := uint64(0); sleep(d.ctx, silenceLimit) == nil; {
+	for last := uint64(0); source.Sleep(d.ctx, silenceLimit) == nil; {
 		reads := d.reads.Load()
 		if reads == last && reads%2 == 1 {
 			return
@@ -148,13 +148,4 @@ func (d *dump) next() (*binlog.Event, error) {
 		return nil, purged(d.Position())
 	}
 	return nil, fmt.Errorf("read the binlog: %w", err)
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(d):
-		return nil
-	}
 }

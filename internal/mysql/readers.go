@@ -114,7 +114,7 @@ func (p *readerPool) release(r *reader) {
 
 func (p *readerPool) watch() {
 	const tablesPerProbe = 50
-	for sleep(p.alive, time.Second/2) == nil {
+	for source.Sleep(p.alive, time.Second/2) == nil {
 		for batch := range slices.Chunk(p.locked(), tablesPerProbe) {
 			if !p.blocked(batch...) {
 				continue

@@ -151,13 +151,3 @@ func hangUp(conn *pgconn.PgConn) {
 	defer cancel()
 	_ = conn.Close(ctx) // The server cleans up however the connection ends.
 }
-
-// pause sleeps unless ctx ends first.
-func pause(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	case <-time.After(d):
-		return nil
-	}
-}

@@ -57,7 +57,7 @@ type follower struct {
 func (s *Source) Follow(ctx context.Context, stream source.Stream, handler source.Handler) error {
 	f, err := s.startFollowing(ctx, stream, handler)
 	for deadline := time.Now().Add(slotWait); hasCode(err, codeInUse) && time.Now().Before(deadline); {
-		if err = pause(ctx, 5*slotRetry); err == nil {
+		if err = source.Sleep(ctx, 5*slotRetry); err == nil {
 			f, err = s.startFollowing(ctx, stream, handler)
 		}
 	}
@@ -174,7 +174,7 @@ func (f *follower) run(parent context.Context) error {
 // report sends the status until ctx ends, and then once more with the request to disconnect. The server's hanging up
 // is what wakes a waiting reader.
 func (f *follower) report(ctx context.Context) {
-	for f.sendStatus() == nil && pause(ctx, statusInterval) == nil {
+	for f.sendStatus() == nil && source.Sleep(ctx, statusInterval) == nil {
 	}
 	// If these fail, the reader finds the connection broken.
 	_ = f.sendStatus()
@@ -212,7 +212,7 @@ func (f *follower) awaitHangUp() {
 // awaitShutdown keeps flushed current, and reports whether the server has begun to shut down. It would then wait until
 // all that it has sent is acknowledged, and the stream cannot say so while the handler blocks.
 func (f *follower) awaitShutdown(ctx context.Context) bool {
-	for pause(ctx, statusInterval) == nil {
+	for source.Sleep(ctx, statusInterval) == nil {
 		var end source.Position
 		err := f.source.pool.QueryRow(ctx, `SELECT pg_current_wal_flush_lsn()::text`).Scan(&end)
 		if hasCode(err, codeNotAcceptingConns) {

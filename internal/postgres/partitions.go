@@ -24,8 +24,7 @@ func (s *Source) lookUpLineage(ctx context.Context, oid uint32) (l lineage, err 
 	return l, s.explain("look up a partition", err)
 }
 
-// findEmptyPartitions marks the attached tables that have no rows even now. Measuring takes a brief lock, so it leaves
-// out those that are locked.
+// findEmptyPartitions marks the attached tables that have no rows even now.
 func (s *Source) findEmptyPartitions(ctx context.Context, trees []*tree) error {
 	var attached []*relation
 	for _, t := range trees {
@@ -35,19 +34,10 @@ func (s *Source) findEmptyPartitions(ctx context.Context, trees []*tree) error {
 			}
 		}
 	}
-	if len(attached) == 0 {
-		return nil
-	}
-	var empty []bool
-	err := s.pool.QueryRow(ctx, `
-		SELECT array_agg(CASE WHEN oid IN (SELECT relation FROM pg_locks WHERE mode = 'AccessExclusiveLock') THEN false
-			ELSE coalesce(pg_relation_size(oid) = 0, false) END ORDER BY n)
-		FROM unnest($1::oid[]) WITH ORDINALITY AS partition(oid, n)`, oidsOf(attached)).Scan(&empty)
-	if hasCode(err, codeLocked) {
-		return nil
-	}
-	for i := range empty {
-		attached[i].AttachedWhenEmpty = empty[i]
+	extents, err := s.measure(ctx, attached)
+	for _, r := range attached {
+		e, measured := extents[r.OID]
+		r.AttachedWhenEmpty = measured && e.Blocks == 0
 	}
 	return err
 }

@@ -30,18 +30,13 @@ func parseRange(piece source.Range) (r blockRange, err error) {
 	return r, nil
 }
 
-// extent is the size of a relation.
-type extent struct{ Blocks, Bytes int64 }
-
 func (s *snapshot) Ranges(ctx context.Context, table *manifest.SourceTable) ([]source.Range, error) {
 	t, err := s.describe(table)
 	if err != nil {
 		return nil, err
 	}
 	leaves, rangeBytes := t.leaves(), cmp.Or(s.source.options.RangeBytes, source.DefaultRangeBytes)
-	extents, err := collect[extent](ctx, s.source.pool, `
-		SELECT coalesce(pg_relation_size(oid), 0) / current_setting('block_size')::int8, coalesce(pg_table_size(oid), 0)
-		FROM unnest($1::oid[]) WITH ORDINALITY AS leaf(oid, n) ORDER BY n`, oidsOf(leaves))
+	extents, err := s.extentsOf(ctx, leaves)
 	if err != nil {
 		return nil, s.explainRead(table, err)
 	}

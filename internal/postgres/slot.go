@@ -65,7 +65,7 @@ func (s *Source) ownSlot(ctx context.Context, p *publication) (*slot, error) {
 // Attach implements source.Source.
 func (s *Source) Attach(ctx context.Context) (snapshot source.Snapshot, err error) {
 	err = s.attach(ctx, func(created pglogrepl.CreateReplicationSlotResult) error {
-		snapshot, err = s.openSnapshot(ctx, created.SnapshotName, source.Position(created.ConsistentPoint))
+		snapshot, err = s.openSnapshot(ctx, created.SnapshotName, source.Position(created.ConsistentPoint), nil)
 		return err
 	})
 	return snapshot, err
@@ -197,7 +197,7 @@ func (s *Source) dropSlot(ctx context.Context) error {
 		if err != nil && !hasCode(err, codeNoPrivilege) {
 			return s.explain("free the replication slot", err)
 		}
-		if err := pause(ctx, slotRetry); err != nil {
+		if err := source.Sleep(ctx, slotRetry); err != nil {
 			return err
 		}
 	}

@@ -39,6 +39,7 @@ type snapshot struct {
 	rawBytes bool
 	// catalog is as of the snapshot.
 	catalog *catalog
+	extents map[uint32]extent
 
 	// turns has a token for each read in progress.
 	turns chan struct{}
@@ -53,9 +54,9 @@ type snapshot struct {
 }
 
 // Snapshot implements source.Source. Only a new slot ties a snapshot to a position; it is dropped at once.
-func (s *Source) Snapshot(ctx context.Context, _ []*manifest.SourceTable) (source.Snapshot, error) {
+func (s *Source) Snapshot(ctx context.Context, tables []*manifest.SourceTable) (source.Snapshot, error) {
 	if s.options.SnapshotOnly {
-		return s.openSnapshot(ctx, "", "")
+		return s.openSnapshot(ctx, "", "", tables)
 	}
 	conn, err := s.connectReplication(ctx)
 	if err != nil {
@@ -69,7 +70,7 @@ func (s *Source) Snapshot(ctx context.Context, _ []*manifest.SourceTable) (sourc
 	}
 	// Hanging up drops it too, but perhaps not before the next snapshot needs its place.
 	defer func() { _ = conn.Exec(ctx, "DROP_REPLICATION_SLOT "+name).Close() }()
-	return s.openSnapshot(ctx, created.SnapshotName, source.Position(created.ConsistentPoint))
+	return s.openSnapshot(ctx, created.SnapshotName, source.Position(created.ConsistentPoint), tables)
 }
 
 func importSnapshot(name string) string {
@@ -80,7 +81,7 @@ func importSnapshot(name string) string {
 }
 
 // openSnapshot takes over an exported snapshot, or takes a new one if there is no name.
-func (s *Source) openSnapshot(ctx context.Context, exported string, at source.Position) (source.Snapshot, error) {
+func (s *Source) openSnapshot(ctx context.Context, exported string, at source.Position, tables []*manifest.SourceTable) (source.Snapshot, error) {
 	holder, err := s.connect(ctx, nil)
 	if err != nil {
 		return nil, err
@@ -89,7 +90,10 @@ func (s *Source) openSnapshot(ctx context.Context, exported string, at source.Po
 		source: s, position: at, holder: holder, rawBytes: holdsRawBytes(holder.PgConn()),
 		turns: make(chan struct{}, s.options.MaxConns), reading: map[uint32]context.CancelCauseFunc{},
 	}
-	if err := snap.hold(ctx, exported); err != nil {
+	if err = snap.hold(ctx, exported); err == nil {
+		err = snap.measureTables(ctx, tables)
+	}
+	if err != nil {
 		hangUp(holder.PgConn())
 		return nil, s.explain("open a snapshot", err)
 	}
@@ -137,7 +141,7 @@ func (s *snapshot) Close() {
 
 // giveWay interrupts a read that someone waits for, since the application's queries queue behind that waiter.
 func (s *snapshot) giveWay(ctx context.Context) {
-	for pause(ctx, watchInterval) == nil {
+	for source.Sleep(ctx, watchInterval) == nil {
 		if len(s.turns) == 0 {
 			continue
 		}

@@ -184,3 +184,13 @@ type Snapshot interface {
 // Range is a piece of a table, in the source's own notation. Together the ranges also cover the table in a later
 // snapshot, as long as its Fingerprint is the same. It may hold key values.
 type Range string
+
+// Sleep waits unless ctx ends first, and then returns its cause.
+func Sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	case <-time.After(d):
+		return nil
+	}
+}
