@@ -76,19 +76,26 @@ func (g *Glue) finish(op, name string, err error) error {
 	case "AlreadyExistsException", "ConcurrentModificationException":
 		return fmt.Errorf("%s: %w", subject, errRaced)
 	case "AccessDeniedException":
-		return failure.WithTry("allow glue:%s, in Lake Formation too if it governs the database; lakefeed preflight --iam prints the policy", op)
+		denied := failure.WithTry("allow glue:%s, in Lake Formation too if it governs the database; lakefeed preflight --iam prints the policy", op)
+		if name == "" {
+			return denied
+		}
+		return tableProblem{error: denied, denied: true}
 	case "ResourceNumberLimitExceededException":
 		return failure.WithTry("a higher Glue quota, or fewer tables under tables.include")
 	case "GlueEncryptionException":
 		return failure.WithTry("allow the use of the Data Catalog's KMS key")
 	case "InvalidInputException", "ValidationException":
-		return tableProblem{failure.WithTry("exclude the table, or the column that Glue names")}
+		return tableProblem{error: failure.WithTry("exclude the table, or the column that Glue names")}
 	}
 	return failure.Cause
 }
 
 // tableProblem keeps one table out of Glue, and is no reason to stop for the others.
-type tableProblem struct{ error }
+type tableProblem struct {
+	error
+	denied bool
+}
 
 func (p tableProblem) Unwrap() error { return p.error }
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync/atomic"
 
 	"github.com/aws/aws-sdk-go-v2/service/glue/types"
 	"golang.org/x/sync/errgroup"
@@ -17,15 +18,26 @@ import (
 // SyncResult counts Glue tables by what Sync did to them.
 type SyncResult struct{ Created, Updated, Deleted, Unchanged int }
 
+// PartialError is a lasting fault of some tables. All others are up to date.
+type PartialError struct {
+	Err error
+	// Behind has those of them, by their names in the source, whose readers may still be led to older files.
+	Behind []string
+}
+
+func (e *PartialError) Error() string { return e.Err.Error() }
+
+func (e *PartialError) Unwrap() error { return e.Err }
+
 // Sync makes Glue match the manifest, and leaves alone any table that a later manifest has written.
 // The first call lists the database; later ones make requests only for the tables that changed.
-// A table that cannot be registered gives a problem, after all the others have been registered.
+// A table that cannot be registered gives a *PartialError, after all the others have been registered.
 func (g *Glue) Sync(ctx context.Context, m *manifest.Manifest) (SyncResult, error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	run := syncRun{Glue: g, lakeID: m.LakeID, at: revisionOf(m)}
-	if err := checkFormat(m, g.format); err != nil || g.newest.after(run.at) {
-		return SyncResult{}, err
+	if g.newest.after(run.at) {
+		return SyncResult{}, nil
 	}
 	g.newest = run.at
 	if g.view == nil {
@@ -74,6 +86,7 @@ type syncRun struct {
 	at       revision
 	result   SyncResult
 	problems []error
+	behind   []string
 }
 
 // step brings one Glue table to its definition, or without one deletes it.
@@ -82,6 +95,8 @@ type step struct {
 	defined *types.Table
 	// known is set if the table may exist, which calls for reading it first.
 	known bool
+	// absent is set if the lake turned out to have no table of that name.
+	absent bool
 
 	// What the step found or left in Glue, and the counter of its result. Both hold only if err is nil.
 	stored  *types.Table
@@ -105,6 +120,9 @@ func (r *syncRun) plan(m *manifest.Manifest) []*step {
 			// It waits for the next fold.
 		case err != nil:
 			r.problems = append(r.problems, err)
+			if known && (stored == nil || r.owns(stored)) {
+				r.behind = append(r.behind, chosen.source)
+			}
 		case stored != nil && matches(stored, defined):
 			r.result.Unchanged++
 		default:
@@ -140,12 +158,15 @@ func (r *syncRun) choose(name string, claims []entry) entry {
 }
 
 func (r *syncRun) apply(ctx context.Context, steps []*step) error {
+	// More than so many denials are taken to hold for the whole database.
+	const maxDenials = 100
+	var denials atomic.Int64
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(parallelRequests)
 	for _, s := range steps {
 		group.Go(func() error {
 			s.err = r.take(ctx, s)
-			if _, own := errors.AsType[tableProblem](s.err); own {
+			if own, ok := errors.AsType[tableProblem](s.err); ok && (!own.denied || denials.Add(1) <= maxDenials) {
 				return nil
 			}
 			return s.err
@@ -158,14 +179,14 @@ func (r *syncRun) apply(ctx context.Context, steps []*step) error {
 	if errors.Is(failure, errNotFound) {
 		r.view = nil // the database is gone
 	}
-	if failure != nil {
+	if failure != nil || len(r.problems) == 0 {
 		return failure
 	}
 	const maxShown = 10
 	if more := len(r.problems) - maxShown; more > 0 {
 		r.problems = append(r.problems[:maxShown], fmt.Errorf("and %d more tables are not registered", more))
 	}
-	return errors.Join(r.problems...)
+	return &PartialError{Err: errors.Join(r.problems...), Behind: r.behind}
 }
 
 func (r *syncRun) record(s *step) {
@@ -175,6 +196,10 @@ func (r *syncRun) record(s *step) {
 		// A write may have landed although it failed.
 		r.view[s.name] = nil
 		r.problems = append(r.problems, s.err)
+		// A table that should go is one whose files are to be erased.
+		if s.defined != nil && !s.absent {
+			r.behind = append(r.behind, s.defined.Parameters[sourceParameter])
+		}
 	case s.stored == nil:
 		delete(r.view, s.name)
 	}
@@ -204,14 +229,15 @@ func (r *syncRun) take(ctx context.Context, s *step) (err error) {
 
 func (r *syncRun) mend(ctx context.Context, s *step) error {
 	stored := s.stored
+	s.absent = stored == nil || !r.owns(stored)
 	switch {
-	case s.defined == nil && (stored == nil || !r.owns(stored)):
+	case s.defined == nil && s.absent:
 		s.counter = nil
 	case stored == nil:
 		s.stored, s.counter = revise(s.defined, nil, r.at), &r.result.Created
 		return r.createTable(ctx, s.stored)
 	case !r.owns(stored):
-		return tableProblem{problem.New("the Glue table %s.%s does not belong to this lake, so %s is not registered",
+		return tableProblem{error: problem.New("the Glue table %s.%s does not belong to this lake, so %s is not registered",
 			r.database, s.name, s.defined.Parameters[sourceParameter]).
 			WithTry("another catalog.database, or aws glue delete-table --database-name %s --name %s", r.database, s.name)}
 	case storedRevision(stored).after(r.at), s.defined != nil && matches(stored, s.defined):

@@ -93,23 +93,9 @@ func entriesOf(m *manifest.Manifest, format manifest.TableFormat) map[string][]e
 	return entries
 }
 
-// unfolded reports a Hive table that would read as empty, since its current folder has no files.
-func (e entry) unfolded() bool { return e.hive && e.table.Current.Parts == "" }
-
-// checkFormat refuses the Hive format for a lake that keeps no current folders.
-func checkFormat(m *manifest.Manifest, format manifest.TableFormat) error {
-	hasParts := false
-	for _, t := range m.Tables {
-		if format != manifest.HiveFormat || t.Current.Parts != "" {
-			return nil
-		}
-		hasParts = hasParts || t.Parts != ""
-	}
-	if !hasParts {
-		return nil
-	}
-	return problem.New("the lake has no current folders for Hive tables to read").
-		WithTry("catalog.table_format: iceberg, or storage.current: true and then lakefeed compact")
+// unfolded reports a Hive table whose current folder has no files yet, or files with other columns.
+func (e entry) unfolded() bool {
+	return e.hive && (e.table.Current.Parts == "" || e.table.Current.Outdated)
 }
 
 // define gives the Glue table of an entry, without its revision and without what users add.

@@ -181,9 +181,32 @@ func TestHiveTablesNeverReadAsEmptyOrNull(t *testing.T) {
 	assert.ErrorContains(t, err, "public.odd cannot be registered")
 	assert.Equal(t, []string{"folded"}, l.server.TableNames(database))
 
-	l.Tables = map[string]*manifest.Table{"public.fresh": l.Tables["public.fresh"]}
-	_, err = l.writer(manifest.HiveFormat).Sync(t.Context(), l.Manifest)
-	assert.ErrorContains(t, err, "storage.current")
+	// A table with new columns keeps its definition for as long as its folder keeps the old files.
+	delete(l.Tables, "public.odd")
+	before := l.table("folded")
+	l.commit("folded")
+	l.Edit("public.folded").Current.Outdated, l.Schemas["public.folded"] = true, schemaOf("int")
+	l.sync(l.writer(manifest.HiveFormat))
+	assert.Equal(t, before, l.table("folded"))
+	l.Edit("public.folded").Current.Outdated = false
+	l.sync(l.writer(manifest.HiveFormat))
+	assert.Len(t, l.table("folded").Columns, 1)
+}
+
+func TestOnlyTablesThatGlueHoldsAtAnOlderCommitAreBehind(t *testing.T) {
+	l := newLake(t, "denied", "fine")
+	g := l.writer(manifest.IcebergFormat)
+	l.sync(g)
+	l.userCreates("foreign")
+	l.server.DenyWritesTo("denied", "unborn")
+	l.commit("denied", "fine", "foreign", "unborn")
+	for range 2 {
+		_, err := g.Sync(t.Context(), l.Manifest)
+		var partial *catalog.PartialError
+		require.ErrorAs(t, err, &partial)
+		assert.Equal(t, []string{"public.denied"}, partial.Behind)
+		assert.Equal(t, l.Tables["public.fine"].MetadataLocation, l.table("fine").Parameters["metadata_location"])
+	}
 }
 
 func TestUsersAdditionsSurviveEvenARace(t *testing.T) {

@@ -64,15 +64,18 @@ func (s *session) activate(d *draft, u *update, f *followedTable) {
 		entry.Compression = s.config.Storage.Compression
 		at := manifest.Copy{Parts: u.start.Parts.Key, Files: len(u.start.Parts.Data), Commit: d.m.Commit - 1, Position: s.loadedAt(u), Time: result.time.UTC()}
 		entry.Base = renumbered(entry.Base, at)
-		at.Commit++
-		if entry.Current.Parts != at.Parts {
+		switch at.Commit++; {
+		case entry.Current.Parts == at.Parts:
+		case d.m.Phase == manifest.SnapshotOnly:
 			entry.Current = at
+		default:
+			// The load has a position of its own, at which no other table's folder is.
+			entry.Current.Outdated = true
 		}
-		s.folds.wanted = s.folds.wanted || u.table.Parts != u.start.Parts || !u.table.Folded()
 	}
 	if u.load.distrusts {
 		d.snapshot(name).expire = true
-		d.mended = append(d.mended, entry.Path)
+		d.mended = append(d.mended, manifest.BaseFolder(entry.Path), manifest.CurrentFolder(entry.Path))
 	}
 	if d.m.Phase == manifest.SnapshotOnly {
 		d.m.Source.InitPosition, d.m.Source.InitTimestamp, d.m.Source.PositionTime = result.until, result.time.UTC(), result.time.UTC()
@@ -134,7 +137,7 @@ func (s *session) stageLoads(ctx context.Context, d *draft) error {
 		result := f.load.result
 		d.edit(f.plan.name).Staged = &manifest.Staged{
 			Parts: result.table.Parts.Key, Schema: result.plan.schema, Source: f.known,
-			From: result.from, Until: result.until, Time: result.time.UTC(), Outcome: result.outcome,
+			From: result.from, Until: result.until, Time: result.time.UTC(), Outcome: result.outcome, Origin: result.origin,
 		}
 	}
 	return err

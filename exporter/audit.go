@@ -157,11 +157,12 @@ func (a *tableAudit) checkCopies(ctx context.Context) error {
 	projector := a.session.projector
 	for _, folder := range projector.mirror.foldersOf(a.entry) {
 		changes, err := projector.mirror.compare(ctx, folder, a.listing)
-		if err != nil {
+		switch {
+		case isDamage(err) && folder.outdated:
+		case err != nil:
 			return err
-		}
-		if !changes.none() {
-			projector.check(a.entry.Path)
+		case !changes.none():
+			projector.check(folder.path)
 		}
 	}
 	return nil

@@ -181,6 +181,8 @@ func (s *session) attach(ctx context.Context) error {
 	}
 	position := manifest.Position(s.From)
 	_, err := s.survey(ctx, d)
+	// Attaching replaces the lake's slot, which must not be a rival's.
+	err = cmp.Or(err, s.lease.check())
 	switch {
 	case err != nil:
 	case position != "":

@@ -36,7 +36,7 @@ func (s *session) compactIfDue(d *draft) {
 		if t.Kind != compactRequest || t.compacted || t.finished {
 			continue
 		}
-		folded := s.foldedFor(t) && !s.folds.wanted && s.folds.job == nil
+		folded := s.foldedFor(t) && !s.wantFoldNow(d.m, d.m.TableNames()) && s.folds.job == nil
 		awaitsLoads := t.Expire && s.followsLog() && anyLoading(d.m, d.m.TableNames())
 		if !folded || awaitsLoads {
 			continue
@@ -59,14 +59,25 @@ func (s *session) compactIfDue(d *draft) {
 
 // erasureDue reports whether the files that an expiry or a purge has dropped can be deleted now.
 func (s *session) erasureDue() bool {
-	reached := s.projector.lastReached().m
+	reached := s.projector.lastReached()
 	pinned := slices.ContainsFunc(s.pins(), func(m *manifest.Manifest) bool { return m.Commit < s.erasingSince })
-	return s.m.Erasing && reached != nil && reached.Commit >= s.erasingSince && !pinned
+	stuck := s.erasureIsStuck() && !slices.ContainsFunc(s.erasedInPart.behind, func(name string) bool { return !slices.Contains(reached.behind, name) })
+	return s.m.Erasing && reached.m != nil && reached.m.Commit >= s.erasingSince && !pinned && !stuck
+}
+
+// erasureIsStuck reports whether all that is left to erase belongs to tables that are behind.
+func (s *session) erasureIsStuck() bool {
+	return s.m.Erasing && s.erasedInPart.m != nil && s.erasedInPart.m.Commit >= s.erasingSince
 }
 
 func (s *session) erase(ctx context.Context) error {
-	if err := s.janitor.erase(ctx, s.projector.lastReached()); err != nil {
+	reached := s.projector.lastReached()
+	if err := s.janitor.erase(ctx, reached); err != nil {
 		return err
+	}
+	if len(reached.behind) > 0 {
+		s.erasedInPart = reached
+		return nil
 	}
 	d := s.newDraft()
 	d.m.Erasing = false

@@ -19,7 +19,7 @@ type draft struct {
 	edited  map[string]bool
 	// snapshots has the tables that need a new Iceberg snapshot.
 	snapshots map[string]*newSnapshot
-	// mended has the folders of the tables whose damaged files the commit replaces.
+	// mended has the base and current folders whose damaged files the commit replaces.
 	mended []string
 	// endedFeeds has the tables whose feeds end with a break.
 	endedFeeds []string

@@ -148,6 +148,8 @@ func (s *session) loadFailed(d *draft, name string, cause error) error {
 	case s.goal != untilStopped && failures+1 >= maxLoadAttempts:
 		return problem.New("could not load %s in %d attempts: %w", name, maxLoadAttempts, cause).WithTry("run the command again; it goes on from here")
 	}
+	// The address may lead to another server by now.
+	s.census.identified = false
 	s.health.note("load "+name, cause)
 	s.loads.failures[name], s.loads.retryAt[name] = failures+1, time.Now().Add(retryPause(failures))
 	reason, try := problem.Explain(cause)

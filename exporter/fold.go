@@ -2,6 +2,7 @@ package exporter
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -12,8 +13,6 @@ import (
 // foldState is a session's folding.
 type foldState struct {
 	job *foldJob
-	// wanted asks for a full fold before its time.
-	wanted bool
 	// last is the latest full fold of this session, if there has been one.
 	last *fullFold
 }
@@ -42,7 +41,12 @@ type foldJob struct {
 // needsFold reports whether a table's current folder is behind its rows.
 func (s *session) needsFold(name string, entry *manifest.Table) bool {
 	return entry.Parts != "" && entry.Status != manifest.Loading && s.loads.damaged[name] == nil &&
-		(entry.Overlay != "" || entry.Current.Parts != entry.Parts)
+		(entry.Overlay != "" || entry.Current.Parts != entry.Parts || entry.Current.Outdated)
+}
+
+// wantFoldNow reports whether one of the tables has been loaded since the last full fold, and so wants another at once.
+func (s *session) wantFoldNow(m *manifest.Manifest, names []string) bool {
+	return slices.ContainsFunc(names, func(name string) bool { return m.Tables[name].Current.Outdated && s.needsFold(name, m.Tables[name]) })
 }
 
 // addFolds adds a finished job to the updates, and has them fold everything if that is cheap or nothing else is
@@ -145,14 +149,13 @@ func (s *session) recordFolds(d *draft, full *fullFold, updates map[string]*upda
 		case u != nil && u.finished != nil:
 			parts = u.finished.Parts
 		}
-		if parts != nil && parts.Key != entry.Current.Parts {
+		if parts != nil && (parts.Key != entry.Current.Parts || entry.Current.Outdated) {
 			at := full.at
 			at.Parts, at.Files = parts.Key, len(parts.Data)
 			d.edit(name).Current = at
 		}
 	}
 	d.m.FoldedAt, s.folds.last = full.at.Time, full
-	s.folds.wanted = s.folds.wanted && full.parts != nil
 }
 
 // launchFold starts a job on the last commit, if a full fold is due or parts are stale.
@@ -160,7 +163,7 @@ func (s *session) launchFold(ctx context.Context) error {
 	if s.folds.job != nil || s.goal != untilStopped && s.tasksWantFold() {
 		return nil
 	}
-	full := s.folds.wanted || s.tasksWantFold() || time.Since(s.m.FoldedAt) >= s.config.Flush.FoldInterval
+	full := s.wantFoldNow(s.m, s.m.TableNames()) || s.tasksWantFold() || time.Since(s.m.FoldedAt) >= s.config.Flush.FoldInterval
 	var names []string
 	for name, entry := range s.m.Tables {
 		if table := s.opened[name]; s.needsFold(name, entry) && (full || table != nil && table.Stale()) {
@@ -173,7 +176,6 @@ func (s *session) launchFold(ctx context.Context) error {
 	job := &foldJob{from: s.m, folds: map[string]*staging.Fold{}, errs: map[string]error{}, done: make(chan struct{})}
 	if full {
 		job.full = &fullFold{at: manifest.Copy{Commit: s.m.Commit, Position: s.stream.position, Time: time.Now().UTC()}, parts: map[string]*manifest.FileList{}}
-		s.folds.wanted = false
 	}
 	for _, name := range names {
 		table, err := s.opener(name)(ctx)

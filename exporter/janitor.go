@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -103,6 +104,16 @@ func listCheckpoints(ctx context.Context, store objstore.Store) (all []checkpoin
 	return all, err
 }
 
+// marshalCheckpoint leaves out the tables that are behind.
+func marshalCheckpoint(reached projected) ([]byte, error) {
+	m := *reached.m
+	m.Tables = maps.Clone(m.Tables)
+	for _, name := range reached.behind {
+		delete(m.Tables, name)
+	}
+	return m.Marshal()
+}
+
 // collect takes a checkpoint if one is due, and sweeps by the newest that is older than the retention.
 func (j *janitor) collect(ctx context.Context) error {
 	if err := j.sweeping.Acquire(ctx, 1); err != nil {
@@ -116,7 +127,7 @@ func (j *janitor) collect(ctx context.Context) error {
 	}
 	reached := j.session.projector.lastReached()
 	if reached.m != nil && (len(all) == 0 || time.Since(all[len(all)-1].time) >= retention/checkpointsPerRetention) {
-		data, err := reached.m.Marshal()
+		data, err := marshalCheckpoint(reached)
 		if err == nil {
 			_, err = j.store.Put(ctx, fmt.Sprintf(checkpointFormat, time.Now().UnixMilli()+1, reached.floor), bytes.NewReader(data))
 		}
@@ -135,7 +146,7 @@ func (j *janitor) collect(ctx context.Context) error {
 		return err
 	}
 	if m, err := manifest.Parse(data, newest.key); err == nil && m.Commit <= reached.m.Commit && !m.UpdatedAt.After(reached.m.UpdatedAt) {
-		if err := j.sweep(ctx, projected{m, newest.floor}, false); err != nil {
+		if err := j.sweep(ctx, projected{m: m, floor: newest.floor, behind: reached.behind}, false); err != nil {
 			return err
 		}
 	}
@@ -177,10 +188,12 @@ func (j *janitor) discard(ctx context.Context, checkpoints []checkpoint, age tim
 }
 
 // sweep deletes the immutable files from before a commit's floor that neither it nor any root lists.
-// With erasing set, files of earlier writers go whatever their commit.
+// With erasing set, files of earlier writers go whatever their commit. Tables that the commit lacks, or that are
+// behind it, are left alone.
 func (j *janitor) sweep(ctx context.Context, by projected, erasing bool) error {
 	roots := append(slices.Clone(*j.roots.Load()), by.m)
 	folders, names := tableFolders(roots[0])
+	names = slices.DeleteFunc(names, func(name string) bool { return by.m.Tables[name] == nil || slices.Contains(by.behind, name) })
 	listing, err := listFolders(ctx, j.store, folders)
 	if err != nil {
 		return err

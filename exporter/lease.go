@@ -99,12 +99,17 @@ func (l *lease) keep(ctx context.Context) error {
 	return nil
 }
 
-// check fails if a rival may have taken the lease, or may do so within moments.
-func (l *lease) check() error {
+// left is how long it is until a rival may be about to take the lease.
+func (l *lease) left() time.Duration {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	// The monotonic clock stands still while a machine is suspended.
-	if max(time.Since(l.renewedAt), time.Since(l.renewedAt.Round(0))) > leaseTTL-leaseRenewal {
+	return leaseTTL - leaseRenewal - max(time.Since(l.renewedAt), time.Since(l.renewedAt.Round(0)))
+}
+
+// check fails if a rival may have taken the lease, or may do so within moments.
+func (l *lease) check() error {
+	if l.left() <= 0 {
 		return errLeaseLapsed
 	}
 	return nil
@@ -119,9 +124,20 @@ func (l *lease) release(ctx context.Context) {
 
 type leaseKey struct{}
 
-// withLease marks requests that may be sent, or sent again, only while the lease holds.
-func withLease(ctx context.Context, l *lease) context.Context {
-	return context.WithValue(ctx, leaseKey{}, l)
+// while runs requests that must not reach the store after a rival has taken over. They are sent, and sent again,
+// only while the lease holds, and one that hangs is cut off when it lapses.
+func (l *lease) while(ctx context.Context, requests func(context.Context) error) error {
+	if err := l.check(); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithCancel(context.WithValue(ctx, leaseKey{}, l))
+	defer cancel()
+	go func() {
+		defer cancel()
+		for l.check() == nil && sleep(ctx, l.left()) == nil {
+		}
+	}()
+	return requests(ctx)
 }
 
 func checkLease(ctx context.Context) error {

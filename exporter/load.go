@@ -83,6 +83,7 @@ type loadResult struct {
 	from, until manifest.Position
 	time        time.Time
 	outcome     manifest.LoadOutcome
+	origin      manifest.Origin
 }
 
 func (s *session) newLoad(d *draft, name string, a ancestry) *load {

@@ -3,12 +3,9 @@ package exporter
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"os"
-	"path/filepath"
 	"slices"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -30,24 +27,20 @@ type tableRead struct {
 	lastID int
 }
 
-// rangeNote stands for a range in the state folder. The range itself may hold key values.
-func rangeNote(piece source.Range) string { return manifest.Hash([]byte(piece)) }
-
 // loader turns a snapshot's tables into parts.
 type loader struct {
 	*reader
 	session *session
 	// resumeDir has the rows of resumable loads.
 	resumeDir string
-	// server is the source's identity. Rows from before a failover may hold transactions that were lost in it.
-	server string
+	origin    manifest.Origin
 	// retries is set if no stream depends on the plans, so a table can be read again under another at once.
 	retries bool
 }
 
 // launchReads loads tables from one snapshot: the given one, or a new one.
 func (s *session) launchReads(ctx context.Context, reads []tableRead, snapshot source.Snapshot) {
-	l := &loader{session: s, resumeDir: s.state.loads(), server: s.m.Source.Identity, retries: s.together() && s.stream.intake == nil}
+	l := &loader{session: s, resumeDir: s.state.loads(), origin: manifest.Origin{Identity: s.m.Source.Identity}, retries: s.together() && s.stream.intake == nil}
 	// Where tables have no ID, only the log tells whether a name now stands for a table that the policy excludes.
 	var renames *gate
 	if snapshot == nil && s.followsLog() && s.policy.Restricts() && reads[0].load.result.plan.found.ID == "" {
@@ -59,6 +52,7 @@ func (s *session) launchReads(ctx context.Context, reads []tableRead, snapshot s
 	}
 	slices.SortStableFunc(reads, func(a, b tableRead) int { return cmp.Compare(b.bytes, a.bytes) })
 
+	m := s.m
 	s.helpers.Go(func() {
 		err := s.loads.snapshots.Acquire(ctx, 1)
 		if err == nil {
@@ -70,6 +64,9 @@ func (s *session) launchReads(ctx context.Context, reads []tableRead, snapshot s
 		if err == nil {
 			defer snapshot.Close()
 			l.reader = s.newReader(snapshot)
+		}
+		if err == nil && m.Phase == manifest.Initialising && snapshot.Position() != m.Source.InitPosition {
+			l.origin, err = s.originOf(ctx, snapshot.Position())
 		}
 		if err == nil && renames != nil {
 			err = renames.wait(ctx, snapshot.Position(), s.wake)
@@ -132,8 +129,11 @@ func (l *loader) loadOnce(read tableRead) (err error) {
 		return err
 	}
 	at := l.snapshot.Position()
-	begun := resumePoint{Server: l.server, Init: read.load.from, From: at, Time: l.snapshot.Time(), Plan: p.digest(), Fingerprint: p.found.Fingerprint, Ranges: ranges}
-	set, dir, err := l.openRowSet(p, &begun, read.load.resumable)
+	begun := resumePoint{
+		Init: read.load.from, From: at, Until: at, Origin: l.origin,
+		Time: l.snapshot.Time(), Plan: p.digest(), Fingerprint: p.found.Fingerprint, Ranges: ranges,
+	}
+	set, dir, err := l.openRowSet(ctx, p, &begun, read.load.resumable)
 	if err != nil {
 		return err
 	}
@@ -145,7 +145,7 @@ func (l *loader) loadOnce(read tableRead) (err error) {
 		}
 	}()
 
-	result.from, result.until, result.time = at, at, l.snapshot.Time()
+	result.from, result.until, result.time, result.origin = at, at, l.snapshot.Time(), l.origin
 	if resumed, count, notes := set.Resumed(); resumed {
 		result.from, result.time, result.outcome = begun.From, begun.Time, manifest.Resumed
 		ranges = slices.DeleteFunc(slices.Clone(begun.Ranges), func(piece source.Range) bool { return slices.Contains(notes, rangeNote(piece)) })
@@ -164,45 +164,4 @@ func (l *loader) loadOnce(read tableRead) (err error) {
 	}
 	result.table, err = l.stage.Load(ctx, read.entry.Path, set, listed, read.load.stamp)
 	return err
-}
-
-// resumePoint says how the rows in a table's state folder were read.
-type resumePoint struct {
-	Server            string
-	Init, From        manifest.Position
-	Time              time.Time
-	Plan, Fingerprint string
-	Ranges            []source.Range
-}
-
-// openRowSet returns a set for the table's rows. During init a large keyed table's set lives in a folder of its own;
-// if that has rows of the same table from an earlier try, point is changed to how those were read.
-func (l *loader) openRowSet(p *plan, point *resumePoint, resumable bool) (set *staging.RowSet, dir string, err error) {
-	hashedKey := slices.ContainsFunc(p.schema.Key, func(column int) bool { return p.schema.Columns[column].Hashed })
-	// Without an ID, ranges are by key value, and those of a hashed key must not be written down.
-	if !resumable || len(p.schema.Key) == 0 || len(point.Ranges) == 1 || hashedKey && p.found.ID == "" {
-		return l.stage.NewRowSet(p.schema), "", nil
-	}
-	dir = filepath.Join(l.resumeDir, manifest.Hash([]byte(p.name)))
-	pointPath := filepath.Join(dir, "load.json")
-	var earlier resumePoint
-	text, _ := os.ReadFile(pointPath) // without it, the load starts over
-	if json.Unmarshal(text, &earlier) == nil && earlier.Server == point.Server && earlier.Init == point.Init &&
-		earlier.Plan == point.Plan && earlier.Fingerprint == point.Fingerprint {
-		if set, err = l.stage.ResumeRowSet(p.schema, dir); err != nil {
-			return nil, "", err
-		}
-		if resumed, _, _ := set.Resumed(); resumed {
-			*point = earlier
-			return set, dir, nil
-		}
-	}
-	if text, err = json.Marshal(point); err == nil {
-		err = errors.Join(os.RemoveAll(dir), os.MkdirAll(dir, 0o700), os.WriteFile(pointPath, text, 0o600))
-	}
-	if err != nil {
-		return nil, "", stateError(err)
-	}
-	set, err = l.stage.ResumeRowSet(p.schema, dir)
-	return set, dir, err
 }

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/lakefeed/lakefeed/catalog"
 	"github.com/lakefeed/lakefeed/internal/config"
 	"github.com/lakefeed/lakefeed/internal/objstore"
 	"github.com/lakefeed/lakefeed/manifest"
@@ -38,6 +39,8 @@ type copyFolder struct {
 	name           func(number int, file *manifest.File) string
 	// marked is set if the folder has a _SUCCESS file.
 	marked bool
+	// outdated is set while the folder waits for a fold. Damage to the files that it stems from no longer matters.
+	outdated bool
 }
 
 func (f copyFolder) guardKey() string { return f.path + "/" + f.guard }
@@ -67,30 +70,35 @@ func (mr *mirror) foldersOf(entry *manifest.Table) [2]copyFolder {
 	}
 	if mr.settings.Current {
 		current.content, current.marked = entry.Current, entry.Current.Parts != ""
+		current.outdated, current.content.Outdated = entry.Current.Outdated, false
 	}
 	return [2]copyFolder{base, current}
 }
 
-// sync mends the folders that differ between two commits, and those of the tables in recheck. It returns the
-// tables that it could not finish.
-func (mr *mirror) sync(ctx context.Context, from, to *manifest.Manifest, recheck map[string]bool) (unfinished map[string]bool, err error) {
-	var refreshes []refresh
+// refreshes are due for the folders that differ between two commits, and for those in recheck.
+func (mr *mirror) refreshes(from, to *manifest.Manifest, recheck map[string]bool) (due []refresh) {
 	for name, entry := range to.Tables {
-		anew, doubtful := recheck[entry.Path]
 		old := cmp.Or(from.Tables[name], &manifest.Table{})
-		if entry.Path == "" || old == entry && !doubtful {
+		if entry.Path == "" || old == entry && len(recheck) == 0 {
 			continue
 		}
 		before := mr.foldersOf(old)
 		for i, folder := range mr.foldersOf(entry) {
+			anew, doubtful := recheck[folder.path]
 			if was := before[i].content; doubtful || folder.content != was {
-				refreshes = append(refreshes, refresh{
-					table: name, tablePath: entry.Path, folder: folder, anew: anew,
+				due = append(due, refresh{
+					table: name, folder: folder, anew: anew,
 					blank: old.SchemaVersion == 0 && !doubtful, replaces: was.Parts != "" && was.Parts != folder.content.Parts,
 				})
 			}
 		}
 	}
+	return due
+}
+
+// sync makes the refreshes, and returns the folders to recheck next time. If only some tables' damage is in the way,
+// the error is a *catalog.PartialError.
+func (mr *mirror) sync(ctx context.Context, refreshes []refresh) (unfinished map[string]bool, err error) {
 	if len(refreshes) == 0 {
 		return nil, nil
 	}
@@ -100,19 +108,34 @@ func (mr *mirror) sync(ctx context.Context, from, to *manifest.Manifest, recheck
 	}
 	unfinished = map[string]bool{}
 	var mu sync.Mutex
-	var first error
+	var failure error
+	var damage catalog.PartialError
 	err = fanOut(ctx, parallel, refreshes, func(ctx context.Context, r refresh) error {
-		if err := mr.mend(ctx, r); err != nil {
-			if isDamage(err) {
-				mr.damaged(r.table, err)
-			}
-			mu.Lock()
-			defer mu.Unlock()
-			unfinished[r.tablePath], first = r.anew, cmp.Or(first, fmt.Errorf("%s is not up to date: %w", r.folder.path, err))
+		var err error
+		waits := r.anew && r.folder.outdated
+		if !waits {
+			err = mr.mend(ctx, r)
+		}
+		if err == nil && !waits {
+			return nil
+		}
+		mu.Lock()
+		defer mu.Unlock()
+		unfinished[r.folder.path] = r.anew
+		switch {
+		case waits, isDamage(err) && r.folder.outdated:
+		case isDamage(err):
+			mr.damaged(r.table, err)
+			damage.Behind, damage.Err = append(damage.Behind, r.table), fmt.Errorf("%s is not up to date: %w", r.folder.path, err)
+		default:
+			failure = cmp.Or(failure, fmt.Errorf("%s is not up to date: %w", r.folder.path, err))
 		}
 		return nil
 	})
-	return unfinished, cmp.Or(first, err, mr.store.Sync(ctx))
+	if err = cmp.Or(failure, err, mr.store.Sync(ctx)); err == nil && damage.Err != nil {
+		err = &damage
+	}
+	return unfinished, err
 }
 
 // folderChanges is what it takes to make a folder right.

@@ -15,8 +15,8 @@ const guardText = "lakefeed is changing the files in this folder. This file is n
 
 // refresh is the work on one folder.
 type refresh struct {
-	table, tablePath string
-	folder           copyFolder
+	table  string
+	folder copyFolder
 	// blank is set if the folder has never had a file, and replaces if it has had others than it should have now.
 	blank, replaces bool
 	// anew is set if no file that is there can be trusted.
@@ -99,7 +99,7 @@ func (mr *mirror) fenced(ctx context.Context, folder copyFolder, write func(cont
 	if err := mr.lease.check(); err != nil {
 		return err
 	}
-	err := write(withLease(ctx, mr.lease))
+	err := mr.lease.while(ctx, write)
 	if mr.lease.check() != nil {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownGrace)
 		defer cancel()

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/lakefeed/lakefeed/catalog"
 	"github.com/lakefeed/lakefeed/internal/objstore"
 	"github.com/lakefeed/lakefeed/internal/problem"
 	"github.com/lakefeed/lakefeed/manifest"
@@ -25,14 +26,14 @@ type projector struct {
 	// registered is where the lake is registered, if anywhere. catalog is nil until that is opened.
 	registered manifest.Catalog
 	catalog    Catalog
-	// mirrored is the last commit that the folders reached.
-	mirrored *manifest.Manifest
+	// mirrored is the last commit that the folders were given, and recorded the last one in the stored projection.
+	mirrored, recorded *manifest.Manifest
 
 	mu sync.Mutex
-	// offered is the commit to reach, and reached the last one that everything has.
+	// offered is the commit to reach, and reached the last one that everything has, but for lasting faults of tables.
 	offered, reached projected
 	asOf             time.Time
-	// recheck has the table folders to compare with the manifest though they should be right; true means copy anew.
+	// recheck has the folders to compare with the manifest though they should be right; true means copy anew.
 	recheck map[string]bool
 	// reopen asks for the catalog to be looked up again, and relist for a fresh look at its tables.
 	reopen, relist bool
@@ -47,6 +48,9 @@ type projector struct {
 type projected struct {
 	m     *manifest.Manifest
 	floor int64
+	// behind has the tables that fault has kept from the commit. Their files have to stay.
+	behind []string
+	fault  error
 }
 
 func (s *session) newProjector(view lakeView) *projector {
@@ -82,14 +86,14 @@ func (p *projector) ask(change func()) {
 // offer names the commit to reach, and the folders to copy anew because it replaces damaged files.
 func (p *projector) offer(m *manifest.Manifest, floor int64, mended []string) {
 	p.ask(func() {
-		p.offered = projected{m, floor}
+		p.offered = projected{m: m, floor: floor}
 		for _, path := range mended {
 			p.recheck[path] = true
 		}
 	})
 }
 
-// check has a table's folders compared with the manifest.
+// check has a folder compared with the manifest.
 func (p *projector) check(path string) {
 	p.ask(func() {
 		if _, known := p.recheck[path]; !known {
@@ -172,7 +176,7 @@ func (p *projector) attempt(ctx context.Context) error {
 	mirrored := make(chan struct{})
 	go func() {
 		defer close(mirrored)
-		unfinished, mirrorErr = p.mirror.sync(ctx, p.mirrored, target.m, recheck)
+		unfinished, mirrorErr = p.mirror.sync(ctx, p.mirror.refreshes(p.mirrored, target.m, recheck))
 	}()
 	catalogErr = p.openCatalog(ctx, reopen)
 	reopen = reopen && catalogErr != nil
@@ -192,7 +196,7 @@ func (p *projector) attempt(ctx context.Context) error {
 	p.mirrored = target.m
 	err := errors.Join(mirrorErr, catalogErr)
 	projection := manifest.Projection{Commit: target.m.Commit, ConsistentAsOf: target.m.UpdatedAt}
-	if err == nil && p.lastReached() != target {
+	if err == nil && p.recorded != target.m {
 		if err = p.lease.check(); err == nil {
 			err = writeControl(ctx, p.store, manifest.ProjectionKey, projection)
 		}
@@ -205,10 +209,25 @@ func (p *projector) attempt(ctx context.Context) error {
 	}
 	p.reopen = p.reopen || reopen
 	if err == nil {
-		p.reached, p.asOf = target, projection.ConsistentAsOf
+		p.reached, p.recorded, p.asOf = target, target.m, projection.ConsistentAsOf
 		p.tracker.SetProjection(projection)
+	} else if behind, only := tablesBehind(mirrorErr, catalogErr); only {
+		target.behind, target.fault = behind, err
+		p.reached = target
 	}
 	return err
+}
+
+// tablesBehind reports whether there are errors and all are faults of single tables, and names those that are behind.
+func tablesBehind(errs ...error) (behind []string, only bool) {
+	for _, err := range errs {
+		if partial, ok := errors.AsType[*catalog.PartialError](err); ok {
+			behind, only = append(behind, partial.Behind...), true
+		} else if err != nil {
+			return nil, false
+		}
+	}
+	return behind, only
 }
 
 // openCatalog opens the lake's catalog unless it is open. With again set, it looks up which one that is.

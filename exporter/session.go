@@ -41,6 +41,8 @@ type session struct {
 	janitor   *janitor
 	// erasingSince is the commit whose dropped files are to be erased.
 	erasingSince int64
+	// erasedInPart is the commit by which they were erased but for the tables that are behind.
+	erasedInPart projected
 	// mendings counts how often the goal was put off for damage.
 	mendings int
 
@@ -139,8 +141,8 @@ func (s *session) open(ctx context.Context) (err error) {
 	}
 	// No earlier writer can commit these any more.
 	orphans, err := audit.wait(ctx)
-	if err == nil {
-		err = s.store.Delete(withLease(ctx, s.lease), orphans...)
+	if err == nil && len(orphans) > 0 {
+		err = s.lease.while(ctx, func(ctx context.Context) error { return s.store.Delete(ctx, orphans...) })
 	}
 	if err != nil {
 		return err

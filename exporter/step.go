@@ -28,6 +28,9 @@ func (s *session) step(ctx context.Context) error {
 
 	// The source's tables are looked at after the boundary is chosen, so no change to them before it is missed.
 	if surveys {
+		if err := s.reviewStaged(ctx, d); err != nil {
+			return s.sourceFailed(ctx, err)
+		}
 		s.noteRenames(d, got)
 		tables, err := s.survey(ctx, d)
 		if err != nil {

@@ -75,12 +75,6 @@ func (s *session) identify(ctx context.Context, d *draft) error {
 	}
 	if server := s.census.server; server.Identity != "" && server.Identity != d.m.Source.Identity {
 		d.m.Source.Identity, d.m.Source.Version, d.changed = server.Identity, server.Version, true
-		// What an unfinished init has read may hold transactions that the new server never got.
-		for name, entry := range d.m.Tables {
-			if entry.Staged != nil {
-				d.edit(name).Staged = nil
-			}
-		}
 	}
 	return nil
 }

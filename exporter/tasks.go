@@ -1,6 +1,7 @@
 package exporter
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -160,8 +161,8 @@ func (s *session) isDone(t *task) bool {
 	case !t.begun || t.Kind == verifyRequest || len(s.loads.wanted) > 0 || t.target != "" && !s.reached(t.target):
 		return false
 	case t.Kind == compactRequest:
-		return t.compacted && (!m.Erasing || t.isGoal)
-	case anyLoading(m, t.tableNames(m)):
+		return t.compacted && (!m.Erasing || t.isGoal || s.erasureIsStuck())
+	case anyLoading(m, t.tableNames(m)), s.wantFoldNow(m, t.tableNames(m)):
 		return false
 	}
 	for name, entry := range m.Tables {
@@ -202,6 +203,9 @@ func (s *session) finishTasks(ctx context.Context) (goalMet bool, err error) {
 		if t.isGoal {
 			return s.finishGoal(ctx, t)
 		}
+		if t.Kind == compactRequest && t.Expire && s.erasureIsStuck() {
+			t.err = s.erasedInPart.fault
+		}
 		s.tasks = slices.DeleteFunc(s.tasks, func(other *task) bool { return other == t })
 		s.helpers.Go(func() {
 			// The next session answers a request that is still there.
@@ -222,15 +226,22 @@ func (s *session) finishGoal(ctx context.Context, t *task) (goalMet bool, err er
 			s.mendings++
 			return false, nil
 		}
-		if err == nil && s.m.Erasing {
-			err = s.erase(ctx)
+		var tidyErr error
+		if s.projector.lastReached().m == s.m {
+			tidyErr = s.tidy(ctx)
 		}
-		if err == nil {
-			err = s.janitor.collect(ctx)
-		}
-		if err != nil {
+		if err := cmp.Or(err, tidyErr); err != nil {
 			return false, err
 		}
 	}
 	return true, s.answer(ctx, t)
+}
+
+func (s *session) tidy(ctx context.Context) error {
+	if s.m.Erasing {
+		if err := s.erase(ctx); err != nil {
+			return err
+		}
+	}
+	return s.janitor.collect(ctx)
 }

@@ -12,9 +12,12 @@ import (
 )
 
 // verifyCurrentFolder checks the content of the copies that readers without Iceberg see. A folder that is being
-// changed, or has moved on, is left to a later verification.
+// changed, is about to be, or has moved on, is left to a later verification.
 func (s *session) verifyCurrentFolder(ctx context.Context, entry *manifest.Table) error {
 	folder := s.projector.mirror.foldersOf(entry)[1]
+	if folder.outdated {
+		return nil
+	}
 	var list *manifest.FileList
 	var objects []objstore.Object
 	err := atOnce(

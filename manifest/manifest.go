@@ -194,6 +194,8 @@ type Copy struct {
 	Time     time.Time `json:"time"`
 	// FirstNumber is the number in the name of the first base file.
 	FirstNumber int `json:"first_number,omitempty"`
+	// Outdated marks a current folder whose table has been loaded since. It waits for a full fold, which is due at once.
+	Outdated bool `json:"outdated,omitempty"`
 }
 
 // Staged is a finished snapshot of a table that no reader sees yet. It lets an interrupted init keep its work.
@@ -206,6 +208,15 @@ type Staged struct {
 	Until   Position    `json:"until"`
 	Time    time.Time   `json:"time"`
 	Outcome LoadOutcome `json:"outcome"`
+	Origin  Origin      `json:"origin"`
+}
+
+// Origin is the server that rows were read from, as it was then. For rows from the lake's own position, whose
+// history is proved anyway, it has only the Identity.
+type Origin struct {
+	Identity string   `json:"identity"`
+	Started  int64    `json:"started,omitempty"`
+	Landmark Landmark `json:"landmark,omitzero"`
 }
 
 // Feed is a table's append-only list of changes. In Glue its name is the table's with FeedSuffix.

@@ -132,6 +132,10 @@ func httpClient(stall time.Duration) *awshttp.BuildableClient {
 			if err != nil {
 				return nil, err
 			}
+			// Otherwise the kernel would go on sending a request that has been given up, and deliver it after an outage.
+			if err := conn.(*net.TCPConn).SetLinger(0); err != nil {
+				return nil, errors.Join(err, conn.Close())
+			}
 			return &watchedConn{Conn: conn, stall: stall}, nil
 		}
 	})

@@ -141,16 +141,21 @@ func (l *lake) purgeBinlogs() {
 	})
 }
 
-func TestASwitchToAMySQLReplicaContinues(t *testing.T) {
-	t.Parallel()
-	primary := ownMySQL(t, testserver.MySQLOptions{Args: []string{"--log-slave-updates"}})
-	replica := own(testserver.StartMySQL(testserver.MySQLOptions{Args: []string{"--log-slave-updates"}}))(t)
+func replicatedMySQL(t *testing.T) (primary *source, replica *testserver.MySQL) {
+	primary = ownMySQL(t, testserver.MySQLOptions{Args: []string{"--log-slave-updates"}})
+	replica = own(testserver.StartMySQL(testserver.MySQLOptions{Args: []string{"--log-slave-updates"}}))(t)
 	follow := "CHANGE REPLICATION SOURCE TO SOURCE_HOST = '127.0.0.1', SOURCE_USER = 'root', SOURCE_AUTO_POSITION = 1, SOURCE_PORT = "
 	if replica.Flavor == "mariadb" {
 		follow = "CHANGE MASTER TO MASTER_HOST = '127.0.0.1', MASTER_USER = 'root', MASTER_USE_GTID = slave_pos, MASTER_PORT = "
 	}
 	_, port, _ := strings.Cut(primary.server.Addr(), ":")
 	require.NoError(t, replica.Exec("", follow+port, "START REPLICA"))
+	return primary, replica
+}
+
+func TestASwitchToAMySQLReplicaContinues(t *testing.T) {
+	t.Parallel()
+	primary, replica := replicatedMySQL(t)
 	l := initShop(primary)
 	primary.changeShop()
 	primary.run("CREATE DATABASE replicated;")

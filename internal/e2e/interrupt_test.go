@@ -14,8 +14,8 @@ import (
 	"github.com/lakefeed/lakefeed/manifest"
 )
 
-// stalledInit starts an init that gets nothing more from the source after three quarters of what a whole one needs.
-func stalledInit(src *source) (l *lake, init *process, proxy *testserver.Proxy, whole int64) {
+// stalledInit starts an init that gets nothing more from the source after so many quarters of what a whole one needs.
+func stalledInit(src *source, quarters int64) (l *lake, init *process, proxy *testserver.Proxy, whole int64) {
 	proxy, url := src.proxy()
 	newSlowLake := func() *lake {
 		return newLake(src).connectTo(url).onAWS().scaledDown().configure("source: {%s: {max_conns: 2}}", src.kind)
@@ -25,12 +25,25 @@ func stalledInit(src *source) (l *lake, init *process, proxy *testserver.Proxy, 
 	whole = proxy.Sent()
 	trial.run("teardown")
 
-	stall := proxy.Sent() + whole*3/4
-	proxy.StallAt(stall)
 	l = newSlowLake()
-	init = l.spawn("init")
+	return l, l.initUpTo(proxy, whole*quarters/4), proxy, whole
+}
+
+// initUpTo starts an init, and returns when it has stalled after so many bytes from the source.
+func (l *lake) initUpTo(proxy *testserver.Proxy, bytes int64) *process {
+	stall := proxy.Sent() + bytes
+	proxy.StallAt(stall)
+	init := l.spawn("init")
 	l.await(func() error { return expect(proxy.Sent() >= stall, "init has not come to the stall") })
-	return l, init, proxy, whole
+	return init
+}
+
+// interrupt stops a stalled init in such a way that it keeps the ranges that it has read.
+func interrupt(init *process, proxy *testserver.Proxy) {
+	init.signal(syscall.SIGTERM)
+	proxy.SetDown(true)
+	require.NotZero(init.lake.t, init.wait())
+	proxy.SetDown(false)
 }
 
 func requireNothingVisible(l *lake) {
@@ -51,7 +64,7 @@ func TestAnInterruptedInitKeepsFinishedTables(t *testing.T) {
 		for i := range tables {
 			src.createItems(fmt.Sprint("items", i), 5000)
 		}
-		l, init, proxy, _ := stalledInit(src)
+		l, init, proxy, _ := stalledInit(src, 3)
 		l.await(func() error {
 			for _, table := range l.manifest().Tables {
 				if table.Staged != nil {
@@ -78,11 +91,8 @@ func TestAnInterruptedInitKeepsFinishedTables(t *testing.T) {
 func TestAnInterruptedInitResumesALargeTable(t *testing.T) {
 	forBothKinds(t, func(t *testing.T, src *source) {
 		const rows = 200000
-		l, init, proxy, whole := stalledInit(src.createItems("items", rows))
-		init.signal(syscall.SIGTERM)
-		proxy.SetDown(true)
-		require.NotZero(t, init.wait())
-		proxy.SetDown(false)
+		l, init, proxy, whole := stalledInit(src.createItems("items", rows), 3)
+		interrupt(init, proxy)
 		requireNothingVisible(l)
 
 		src.run(churn(newRandom(t), "items", rows))
@@ -93,10 +103,49 @@ func TestAnInterruptedInitResumesALargeTable(t *testing.T) {
 	})
 }
 
+func TestAnInterruptedInitKeepsNoRowsThatAFailoverHasLost(t *testing.T) {
+	t.Parallel()
+	for name, size := range map[string]struct{ tables, rows, quarters int }{"finished tables": {8, 5000, 3}, "finished ranges": {1, 100000, 2}} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			primary, replica := replicatedMySQL(t)
+			for i := range size.tables {
+				primary.createItems(fmt.Sprint("items", i), size.rows)
+			}
+			// Each connect reads from the newest binlog, which should add little to the bytes that are counted.
+			primary.run("CREATE DATABASE replicated; FLUSH BINARY LOGS;")
+			l, init, proxy, whole := stalledInit(primary, 1)
+			interrupt(init, proxy)
+			l.await(func() error { return replica.Exec("replicated") })
+			require.NoError(t, replica.Exec("", "STOP REPLICA"))
+
+			for i := range size.tables {
+				primary.runf("UPDATE items%d SET n = 1;", i)
+			}
+			primary.run("FLUSH BINARY LOGS;")
+			init = l.initUpTo(proxy, whole*int64(size.quarters)/4)
+			l.await(func() error {
+				m := l.manifest()
+				for _, table := range m.Tables {
+					if size.tables == 1 || table.Staged != nil && table.Staged.Until != m.Source.InitPosition {
+						return nil
+					}
+				}
+				return errors.New("no table has been read since the update")
+			})
+			interrupt(init, proxy)
+
+			l.moveTo(replica)
+			l.run("init")
+			l.requireExact()
+		})
+	}
+}
+
 func TestTeardownFreesTheSourceAfterAnInterruptedInit(t *testing.T) {
 	t.Parallel()
 	src := newPostgres(t).createItems("items", 20000)
-	l, init, proxy, _ := stalledInit(src)
+	l, init, proxy, _ := stalledInit(src, 3)
 	init.kill()
 	proxy.Cut()
 	require.NotEmpty(t, src.replicationObjects())
@@ -110,7 +159,7 @@ func TestAnInterruptedInitReadsEverythingAgainAfterAFailover(t *testing.T) {
 	for i := range 4 {
 		src.createItems(fmt.Sprint("items", i), 20000)
 	}
-	l, init, proxy, _ := stalledInit(src)
+	l, init, proxy, _ := stalledInit(src, 3)
 	l.await(func() error {
 		isStaged := func(table *manifest.Table) bool { return table.Staged != nil }
 		return expect(slices.ContainsFunc(slices.Collect(maps.Values(l.manifest().Tables)), isStaged), "no table is finished")

@@ -142,3 +142,56 @@ func TestGarbageGoesAfterTheRetentionAndOtherFilesStay(t *testing.T) {
 	l.run("teardown", "--purge", "--yes")
 	require.Subset(t, l.keys(""), notes)
 }
+
+func TestAReloadMovesEveryCurrentFolderToOneCommit(t *testing.T) {
+	t.Parallel()
+	src := newPostgres(t).createItems("items", 12000).createItems("others", 12000)
+	l := newLake(src).scaledDown()
+	l.run("init")
+	l.start()
+	src.run("UPDATE items SET n = 1 WHERE id = 1; UPDATE others SET n = 1 WHERE id = 1;")
+	l.awaitExact()
+	require.Error(t, l.compare(true), "the changes should be in overlays")
+
+	l.elsewhere().run("resync", "public.items")
+	l.requireExact()
+	require.Equal(t, l.entry("items").Current.Position, l.entry("others").Current.Position)
+}
+
+func TestATableThatGlueRefusesHoldsUpOnlyItsOwnGarbage(t *testing.T) {
+	t.Parallel()
+	for _, running := range []bool{false, true} {
+		t.Run(fmt.Sprint("running=", running), func(t *testing.T) {
+			t.Parallel()
+			src := newPostgres(t).createItems("items", 100).createItems("stuck", 100)
+			src.runf("INSERT INTO items VALUES (0, 0, '%s');", secret)
+			l := newLake(src).onAWS().configure("storage: {compression: none, retention: 1s}")
+			l.run("init")
+			registered := l.rows("stuck")
+			l.glue.DenyWritesTo("stuck")
+			if running {
+				l.start()
+			}
+			src.run("DELETE FROM items WHERE id = 0; UPDATE stuck SET n = 1;")
+			l.elsewhere().exits(1, "compact --expire", "stuck", "glue:UpdateTable")
+			require.Empty(t, l.filesHolding(secret))
+
+			replaced := l.entry("items").Parts
+			src.run("UPDATE items SET n = 2;")
+			l.await(func() error {
+				l.elsewhere().exits(1, "compact")
+				return expect(len(l.keys(replaced)) == 0, "%s is still there", replaced)
+			})
+			require.NoError(t, oracle.Diff(registered, must(l.rowsThroughGlue("stuck", time.Time{}))(t)))
+
+			require.True(t, l.manifest().Erasing)
+			l.glue.DenyWritesTo()
+			l.await(func() error {
+				l.elsewhere().spawn("compact").requireExit(anyCode)
+				return expect(!l.manifest().Erasing, "the erasure is not finished")
+			})
+			require.Len(t, l.keys(manifest.DataFolder("public.stuck")), 1)
+			require.NoError(t, oracle.Diff(l.rows("stuck"), must(l.rowsThroughGlue("stuck", time.Time{}))(t)))
+		})
+	}
+}

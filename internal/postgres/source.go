@@ -113,6 +113,9 @@ func (s *Source) Describe(ctx context.Context) (source.Server, error) {
 	defer hangUp(conn)
 	now, _, err := s.identify(ctx, conn)
 	server.Identity = now.String()
+	if err == nil {
+		server.Started, _, err = s.serverStart(ctx)
+	}
 	return server, err
 }
 

@@ -20,12 +20,18 @@ type catalogClient struct{ *process }
 
 func (c catalogClient) Sync(ctx context.Context, m *manifest.Manifest) (result catalog.SyncResult, err error) {
 	err = c.request(ctx, catalogService, "list", "", func() error { return nil })
+	var refused []string
 	for _, name := range m.TableNames() {
 		entry := m.Tables[name]
 		c.mu.Lock()
 		registered := c.lake.isRegistered(name, entry)
+		refuses := !c.calm && time.Now().Before(c.refusedUntil[name])
 		c.mu.Unlock()
 		if err != nil || registered {
+			continue
+		}
+		if refuses {
+			refused = append(refused, name)
 			continue
 		}
 		err = c.request(ctx, catalogService, "register", name, func() error {
@@ -37,6 +43,10 @@ func (c catalogClient) Sync(ctx context.Context, m *manifest.Manifest) (result c
 			}
 			return nil
 		})
+	}
+	if err == nil && refused != nil {
+		c.locked(func() { c.seen["a table that the catalog refuses"]++ })
+		err = &catalog.PartialError{Err: problem.New("%w: the catalog refuses %v", errInjected, refused), Behind: refused}
 	}
 	return result, err
 }

@@ -29,8 +29,22 @@ func (w *world) checkCommit(old, m *manifest.Manifest) error {
 		if entry.LastLoad != "" {
 			w.seen["a table that was "+string(entry.LastLoad)]++
 		}
+		if entry.Current.Outdated {
+			w.seen["a current folder that waits for a fold"]++
+		}
 		if entry.Overlay != "" {
 			w.seen["an overlay"]++
+		}
+	}
+	return checkCurrentFolders(old, m)
+}
+
+// checkCurrentFolders demands that those which move in one commit all move to one fold.
+func checkCurrentFolders(old, m *manifest.Manifest) error {
+	for name, entry := range m.Tables {
+		moved := entry.Current.Parts != "" && old != nil && (old.Tables[name] == nil || old.Tables[name].Current.Parts != entry.Current.Parts)
+		if moved && !entry.Current.Time.Equal(m.FoldedAt) {
+			return fmt.Errorf("commit %d moves the current folder of %s without a full fold", m.Commit, name)
 		}
 	}
 	return nil

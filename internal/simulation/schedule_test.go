@@ -36,6 +36,8 @@ type world struct {
 	db        *database
 	lake      *lake
 	downUntil map[service]time.Time
+	// refusedUntil has the tables that the catalog does not take.
+	refusedUntil map[string]time.Time
 	// calm is set once the faults have ended, and slotLost once the lake has been cut off from the log.
 	calm, slotLost bool
 	runs           map[string]int
@@ -84,7 +86,7 @@ func (w *world) random(actor uint64) *rand.Rand { return rand.New(rand.NewPCG(w.
 
 func newWorld(seed uint64, dir string) (*world, *workload) {
 	w := &world{seed: seed, dir: dir, lake: newLake(), downUntil: map[service]time.Time{}, runs: map[string]int{}, began: time.Now()}
-	w.seen, w.unfinished = map[string]int{}, map[int]string{}
+	w.seen, w.unfinished, w.refusedUntil = map[string]int{}, map[int]string{}, map[string]time.Time{}
 	r := w.random(0)
 	load := &workload{Rand: w.random(1), identified: r.IntN(5) < 3}
 	w.db = &database{identified: load.identified, history: []*transaction{{tables: map[string]*table{}}}, grew: make(chan struct{})}
@@ -221,6 +223,12 @@ func (w *world) operate(storm, ctx context.Context, commands *sync.WaitGroup, r 
 				w.downUntil[down] = time.Now().Add(length)
 			})
 			continue
+		}
+		if name := pick(r, tableNames[:2]...); r.IntN(5) == 0 {
+			w.locked(func() {
+				w.note("the catalog refuses %s", name)
+				w.refusedUntil[name] = time.Now().Add(time.Minute)
+			})
 		}
 		command := pick(r, "resync", "resync", "compact", "compact --expire", "verify", "verify", "teardown")
 		tables := pick(r, nil, []string{pick(r, tableNames[:2]...)})

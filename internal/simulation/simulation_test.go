@@ -23,7 +23,7 @@ const defaultSchedules = 1000
 
 // situations must all come about in a full run, which shows that the schedules reach what they are meant to.
 func situations() []string {
-	all := []string{"an overlay"}
+	all := []string{"an overlay", "a table that the catalog refuses", "a current folder that waits for a fold"}
 	for prefix, kinds := range map[string][]string{
 		"a table that is ":  {"active", "loading", "dropped", "excluded", "failed"},
 		"a table that was ": {"loaded", "reloaded", "reshaped", "resumed", "kept"},

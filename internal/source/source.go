@@ -77,7 +77,7 @@ type Source interface {
 	Attach(ctx context.Context) (Snapshot, error)
 	// AttachAt is Attach without a snapshot, at a position that the log still holds. It returns it in normal form.
 	AttachAt(ctx context.Context, from Position) (Position, error)
-	// Landmark returns the landmark of the position that was just attached at. The stream reports later ones.
+	// Landmark returns the landmark of a position that was just attached or read at. The stream reports later ones.
 	Landmark(ctx context.Context, attached Position) (Landmark, error)
 	// Detach removes what the lake owns in the source and says what that was. It is safe to repeat.
 	Detach(ctx context.Context) (removed []string, err error)
@@ -114,6 +114,8 @@ type Server struct {
 	Version string
 	// Identity is what CheckContinuity takes. It may change in a failover that keeps continuity.
 	Identity string
+	// Started differs after each start of the server. It is zero where the landmark of any position tells a restore.
+	Started int64
 	// DefaultSchema is left out of Glue names.
 	DefaultSchema string
 	// Slot and Publication are empty if the source has no such things.

@@ -22,6 +22,7 @@ type Glue struct {
 	mu        sync.Mutex
 	databases map[string]map[string]storedTable
 	denied    []string
+	readOnly  []string
 }
 
 // NewGlue starts a server that the caller closes.
@@ -76,6 +77,13 @@ func (g *Glue) Deny(operations ...string) {
 	g.denied = operations
 }
 
+// DenyWritesTo refuses to create or update these tables, and only these, as Lake Formation can.
+func (g *Glue) DenyWritesTo(tables ...string) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.readOnly = tables
+}
+
 func glueOperation(r *http.Request) string {
 	return strings.TrimPrefix(r.Header.Get("X-Amz-Target"), "AWSGlue.")
 }
@@ -123,7 +131,7 @@ func (g *Glue) handle(w http.ResponseWriter, r *http.Request) {
 func (g *Glue) answer(operation string, r glueRequest) glueResponse {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if slices.Contains(g.denied, operation) {
+	if slices.Contains(g.denied, operation) || slices.Contains(g.readOnly, r.TableInput.view().Name) {
 		return refuse("AccessDenied", "not authorized to perform: glue:%s", operation)
 	}
 	switch operation {
