@@ -32,12 +32,12 @@ func (s *session) begin(ctx context.Context, registered manifest.Catalog) error 
 		return err
 	}
 	s.helpers.Go(func() { _ = s.opening.probe.value() }) // as in opening.close
+	s.stream.moveTo(s.m.Source)
 	if attach {
 		if err := s.attach(ctx); err != nil {
 			return err
 		}
 	}
-	s.stream.position, s.stream.landmark, s.stream.asOf = s.m.Source.Position, s.m.Source.Landmark, s.m.Source.PositionTime
 	if s.m.Phase != manifest.Initialising {
 		if err := s.state.clearLoads(); err != nil {
 			return err
@@ -210,5 +210,12 @@ func (s *session) attach(ctx context.Context) error {
 	d.m.Source.Position, d.m.Source.PositionTime = position, now
 	d.changed = true
 	s.log.Info("attached to the source's log", "position", position)
+	s.stream.moveTo(d.m.Source)
+	// The same commit admits the tables, which saves their loads a wait. After a failure the first step does.
+	if tables, err := s.survey(ctx, d); err == nil {
+		if _, err := s.reconcile(ctx, d, tables, newReceived(position, now)); err != nil {
+			return err
+		}
+	}
 	return s.commit(ctx, d)
 }

@@ -1,10 +1,7 @@
 package exporter
 
 import (
-	"bytes"
 	"context"
-	"fmt"
-	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -15,9 +12,6 @@ import (
 	"github.com/lakefeed/lakefeed/internal/objstore"
 	"github.com/lakefeed/lakefeed/manifest"
 )
-
-// checkpointsPerRetention bounds how much longer than the retention garbage stays.
-const checkpointsPerRetention = 4
 
 // janitor audits the lake and collects its garbage.
 //
@@ -62,10 +56,7 @@ func (j *janitor) run(ctx context.Context) {
 	s := j.session
 	pause := min(maxAuditPause, max(time.Second, s.config.Storage.Retention/checkpointsPerRetention))
 	for j.wake.wait(ctx, pause) == nil {
-		_, err := j.audit(ctx, j.lastSeen(), false)
-		if err == nil {
-			err = j.collect(ctx)
-		}
+		err := j.tend(ctx)
 		s.projector.ask(func() { s.projector.relist = true })
 		if ctx.Err() == nil {
 			s.health.note("upkeep", err)
@@ -73,69 +64,33 @@ func (j *janitor) run(ctx context.Context) {
 	}
 }
 
-// checkpoint is a manifest that the catalog had reached at a time.
-type checkpoint struct {
-	key string
-	// floor is the lowest commit in the names of files that could still get listed.
-	floor int64
-	time  time.Time
-}
-
-const checkpointFormat = manifest.CheckpointsFolder + "%013d-%d.json"
-
-func (j *janitor) checkpoints(ctx context.Context) ([]checkpoint, error) {
-	if found := j.found; found != nil {
-		j.found = nil
-		return *found, nil
-	}
-	return listCheckpoints(ctx, j.store)
-}
-
-func listCheckpoints(ctx context.Context, store objstore.Store) (all []checkpoint, err error) {
-	objects, err := store.List(ctx, manifest.CheckpointsFolder)
-	for _, object := range objects {
-		c := checkpoint{key: object.Key}
-		var millis int64
-		if _, err := fmt.Sscanf(object.Key, manifest.CheckpointsFolder+"%d-%d.json", &millis, &c.floor); err == nil {
-			c.time = time.UnixMilli(millis)
-			all = append(all, c)
-		}
-	}
-	return all, err
-}
-
-// marshalCheckpoint leaves out the tables that are behind.
-func marshalCheckpoint(reached projected) ([]byte, error) {
-	m := *reached.m
-	m.Tables = maps.Clone(m.Tables)
-	for _, name := range reached.behind {
-		delete(m.Tables, name)
-	}
-	return m.Marshal()
-}
-
-// collect takes a checkpoint if one is due, and sweeps by the newest that is older than the retention.
-func (j *janitor) collect(ctx context.Context) error {
-	if err := j.sweeping.Acquire(ctx, 1); err != nil {
+func (j *janitor) tend(ctx context.Context) error {
+	if _, err := j.audit(ctx, j.lastSeen(), false); err != nil {
 		return err
 	}
-	defer j.sweeping.Release(1)
-	retention := j.session.config.Storage.Retention
-	all, err := j.checkpoints(ctx)
+	checkpoints, err := j.collect(ctx)
 	if err != nil {
 		return err
 	}
-	reached := j.session.projector.lastReached()
-	if reached.m != nil && (len(all) == 0 || time.Since(all[len(all)-1].time) >= retention/checkpointsPerRetention) {
-		data, err := marshalCheckpoint(reached)
-		if err == nil {
-			_, err = j.store.Put(ctx, fmt.Sprintf(checkpointFormat, time.Now().UnixMilli()+1, reached.floor), bytes.NewReader(data))
-		}
-		if err != nil {
-			return err
-		}
+	return j.takeCheckpoint(ctx, checkpoints)
+}
+
+// collect sweeps by the newest checkpoint that is older than the retention. It returns those that it found.
+func (j *janitor) collect(ctx context.Context) ([]checkpoint, error) {
+	if err := j.sweeping.Acquire(ctx, 1); err != nil {
+		return nil, err
 	}
-	aged := slices.DeleteFunc(all, func(c checkpoint) bool { return time.Since(c.time) < retention })
+	defer j.sweeping.Release(1)
+	all, err := j.checkpoints(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return all, j.sweepAged(ctx, all)
+}
+
+func (j *janitor) sweepAged(ctx context.Context, all []checkpoint) error {
+	retention, reached := j.session.config.Storage.Retention, j.session.projector.lastReached()
+	aged := slices.DeleteFunc(slices.Clone(all), func(c checkpoint) bool { return time.Since(c.time) < retention })
 	// Until this session has reached the catalog, it may be one that has not seen the checkpoint.
 	if len(aged) == 0 || reached.m == nil {
 		return nil

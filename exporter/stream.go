@@ -30,6 +30,10 @@ type streamState struct {
 	failingSince, retryAt time.Time
 }
 
+func (stream *streamState) moveTo(at manifest.Source) {
+	stream.position, stream.landmark, stream.asOf = at.Position, at.Landmark, at.PositionTime
+}
+
 func (s *session) reached(target manifest.Position) bool {
 	return !s.followsLog() || s.source.Reached(s.stream.position, target)
 }

@@ -243,5 +243,9 @@ func (s *session) tidy(ctx context.Context) error {
 			return err
 		}
 	}
-	return s.janitor.collect(ctx)
+	checkpoints, err := s.janitor.collect(ctx)
+	if err == nil {
+		s.parting = func(ctx context.Context) error { return s.janitor.takeCheckpoint(ctx, checkpoints) }
+	}
+	return err
 }

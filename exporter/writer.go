@@ -1,10 +1,12 @@
 package exporter
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"path/filepath"
+	"sync"
 	"time"
 
 	"github.com/lakefeed/lakefeed/internal/monitor"
@@ -31,6 +33,8 @@ type writer struct {
 	state *stateFolder
 	// opening is set while the writer has the lease.
 	opening *opening
+	// parting, if set, is a session's last write. It needs no lease, and goes out with its release.
+	parting func(context.Context) error
 	// latest is the last manifest that the writer has seen.
 	latest *manifest.Manifest
 }
@@ -121,7 +125,12 @@ func (w *writer) attempt(ctx context.Context, work func(context.Context) error) 
 	if ctx.Err() == nil && w.goal == untilStopped {
 		w.health.end(err)
 	}
-	w.lease.release(ctx)
+	var released sync.WaitGroup
+	defer released.Wait()
+	released.Go(func() { w.lease.release(ctx) })
+	if parting := w.parting; parting != nil {
+		w.parting, err = nil, cmp.Or(err, parting(ctx))
+	}
 	return true, err
 }
 
