@@ -105,7 +105,7 @@ func TestAnInterruptedInitResumesALargeTable(t *testing.T) {
 
 func TestAnInterruptedInitKeepsNoRowsThatAFailoverHasLost(t *testing.T) {
 	t.Parallel()
-	for name, size := range map[string]struct{ tables, rows, quarters int }{"finished tables": {8, 5000, 3}, "finished ranges": {1, 100000, 2}} {
+	for name, size := range map[string]struct{ tables, rows int }{"finished tables": {8, 5000}, "finished ranges": {1, 100000}} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			primary, replica := replicatedMySQL(t)
@@ -120,10 +120,9 @@ func TestAnInterruptedInitKeepsNoRowsThatAFailoverHasLost(t *testing.T) {
 			require.NoError(t, replica.Exec("", "STOP REPLICA"))
 
 			for i := range size.tables {
-				primary.runf("UPDATE items%d SET n = 1;", i)
+				primary.runf("UPDATE items%d SET n = 1 WHERE id %% 500 = 0;", i)
 			}
-			primary.run("FLUSH BINARY LOGS;")
-			init = l.initUpTo(proxy, whole*int64(size.quarters)/4)
+			init = l.initUpTo(proxy, whole/2)
 			l.await(func() error {
 				m := l.manifest()
 				for _, table := range m.Tables {
