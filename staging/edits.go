@@ -81,7 +81,7 @@ func (s *Stage) newEditSorter(sh *shape, expected int64) *editSorter {
 	const marks, minRange, bytesPerOrigin = 256, 16, 128
 	sorter := spill.NewSorter(s.Dir, s.sortMemory)
 	return &editSorter{
-		sorter: sorter, writer: sorter.Writer(2), markEvery: max(minRange, expected/marks),
+		sorter: sorter, writer: sorter.Writer(1), markEvery: max(minRange, expected/marks),
 		keys: sh.changeKeys(), origins: map[string]origin{}, maxOrigins: int(s.Memory / 4 / bytesPerOrigin),
 	}
 }

@@ -3,6 +3,7 @@ package staging
 import (
 	"bytes"
 	"context"
+	"errors"
 
 	"github.com/lakefeed/lakefeed/internal/rows"
 	"github.com/lakefeed/lakefeed/manifest"
@@ -14,8 +15,12 @@ import (
 type RowSet struct {
 	shape  *shape
 	sorter *spill.Sorter
-	// resumed is set if rows may have been added twice, by reads at two positions.
-	resumed bool
+	// parts hold the rows that FillAhead has uploaded instead of sorting them.
+	parts []manifest.File
+	// resumed is set if rows may have been added twice, by reads at two positions. earlierParts then has those that
+	// the earlier set had uploaded.
+	resumed      bool
+	earlierParts []manifest.File
 }
 
 // NewRowSet returns an empty set.
@@ -23,22 +28,6 @@ func (s *Stage) NewRowSet(schema *manifest.Schema) *RowSet { return s.rowSetOf(s
 
 func (s *Stage) rowSetOf(sh *shape) *RowSet {
 	return &RowSet{shape: sh, sorter: spill.NewSorter(s.Dir, s.sortMemory)}
-}
-
-// ResumeRowSet returns a set of keyed rows that spills to dir, and has what an earlier one spilled there.
-// Of rows with one key it keeps one. The caller removes dir.
-func (s *Stage) ResumeRowSet(schema *manifest.Schema, dir string) (*RowSet, error) {
-	sorter, err := spill.ResumeSorter(dir, s.sortMemory)
-	if err != nil {
-		return nil, err
-	}
-	return &RowSet{shape: s.shapeOf(schema), sorter: sorter, resumed: sorter.Summary().Records > 0}, nil
-}
-
-// Resumed reports whether the set began with an earlier one's rows, and returns their number and that set's notes.
-func (r *RowSet) Resumed() (resumed bool, rowCount int64, notes []string) {
-	summary := r.sorter.Summary()
-	return r.resumed, summary.Records, summary.Notes
 }
 
 // Close frees the set.
@@ -90,6 +79,15 @@ func (r *RowSet) between(from, to []byte) *rowIterator {
 	return it
 }
 
+// copyTo adds a finished set's rows from a key on to another.
+func (r *RowSet) copyTo(w *RowWriter, from []byte) (err error) {
+	it := r.between(from, nil)
+	for ; it.more && err == nil; it.next() {
+		err = w.addKeyed(it.key, it.row)
+	}
+	return errors.Join(err, it.close())
+}
+
 func (it *rowIterator) next() {
 	if !it.distinct {
 		it.more = it.records.Next()
@@ -117,5 +115,5 @@ func (it *rowIterator) close() error {
 // Load makes a folded table of a set's rows. Parts that are among the listed ones are not uploaded again.
 func (s *Stage) Load(ctx context.Context, path string, set *RowSet, listed *manifest.FileList, stamp manifest.Stamp) (*Table, error) {
 	blank := &Table{Path: path, shape: set.shape}
-	return s.foldAll(ctx, blank.withoutRows(), set, listed, stamp)
+	return s.foldAll(ctx, blank.withParts(set.parts, &manifest.FileList{}), set, listed, stamp)
 }

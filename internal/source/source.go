@@ -19,12 +19,12 @@ type Position = manifest.Position
 type Landmark = manifest.Landmark
 
 // DefaultRangeBytes keeps each read of a snapshot short, and the reads of a table many.
-const DefaultRangeBytes = 48 << 20
+const DefaultRangeBytes = 24 << 20
 
 // RangeSize is the size that a table's ranges aim at. A middling table gets smaller ones than the limit, so that it
 // too is read on all connections, and they end together.
 func RangeSize(tableBytes, limit int64) int64 {
-	const ranges, smallestShare = 24, 12
+	const ranges, smallestShare = 24, 6
 	return min(limit, max(tableBytes/ranges, limit/smallestShare, 1))
 }
 

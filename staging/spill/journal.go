@@ -19,7 +19,7 @@ type journal struct {
 }
 
 type journalEntry struct {
-	Run     *runFile
+	Run     *runFile // nil if there are only notes
 	Summary Summary
 }
 
@@ -38,18 +38,35 @@ func ResumeSorter(dir string, budget *Budget) (*Sorter, error) {
 	valid := 0
 	for line := range bytes.Lines(lines) {
 		var entry journalEntry
-		if !bytes.HasSuffix(line, []byte("\n")) || json.Unmarshal(line, &entry) != nil || entry.Run == nil {
+		if !bytes.HasSuffix(line, []byte("\n")) || json.Unmarshal(line, &entry) != nil {
 			break
 		}
-		entry.Run.dir = dir
-		if info, err := os.Stat(entry.Run.path()); err != nil || info.Size() != entry.Run.Offsets[len(entry.Run.Offsets)-1] {
-			break
+		if run := entry.Run; run != nil {
+			run.dir = dir
+			if info, err := os.Stat(run.path()); err != nil || info.Size() != run.Offsets[len(run.Offsets)-1] {
+				break
+			}
+			s.runs = append(s.runs, run)
 		}
-		s.runs = append(s.runs, entry.Run)
 		s.summary.add(entry.Summary)
 		valid += len(line)
 	}
 	return s, os.Truncate(s.journal.path, int64(valid))
+}
+
+// Spill moves the records of all writers to disk. None of them may be in use.
+func (s *Sorter) Spill() error {
+	for _, w := range s.open {
+		if err := w.spill(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Remember leaves notes for a resumed sorter that depend on none of its records.
+func (s *Sorter) Remember(notes []string) error {
+	return s.journal.record(journalEntry{Summary: Summary{Notes: notes}})
 }
 
 func (j *journal) record(entry journalEntry) error {

@@ -216,6 +216,30 @@ func (s *Sorter) mergeRuns(ctx context.Context, workers int) error {
 // Range iterates over the keys from one key up to but not including another. A nil key is no bound.
 func (s *Sorter) Range(from, to []byte) *Iterator { return merge(s.runs, from, to) }
 
+// Bounds returns the least and the greatest key of a finished sorter, or nil if it is empty.
+func (s *Sorter) Bounds() (least, greatest []byte) {
+	for i, r := range s.runs {
+		first, last := r.bounds()
+		if i == 0 || bytes.Compare(first, least) < 0 {
+			least = first
+		}
+		if bytes.Compare(last, greatest) > 0 {
+			greatest = last
+		}
+	}
+	return bytes.Clone(least), bytes.Clone(greatest)
+}
+
+// Join returns a finished sorter with the records of others, for as long as those are open. It is not to be closed.
+func Join(finished []*Sorter) *Sorter {
+	joined := &Sorter{}
+	for _, s := range finished {
+		joined.runs = append(joined.runs, s.runs...)
+		joined.summary.add(s.summary)
+	}
+	return joined
+}
+
 // Close frees the sorter's memory, and its files unless it is resumable.
 func (s *Sorter) Close() {
 	for _, w := range s.open {
