@@ -23,16 +23,19 @@ func (s *session) compareRows(ctx context.Context, r *reader, check *tableCheck)
 		},
 	}
 	var (
-		ranges     []source.Range
+		pieces     []source.Range
 		table      *staging.Table
 		want, have staging.Digest
 	)
 	sides, sidesCtx := errgroup.WithContext(ctx)
 	sides.Go(func() (err error) {
-		if ranges, err = r.snapshot.Ranges(sidesCtx, check.plan.read); err == nil {
-			want, err = r.digest(sidesCtx, check.plan, ranges, progress.Add)
+		if pieces, err = r.snapshot.Ranges(sidesCtx, check.plan.read); err != nil {
+			return err
 		}
-		return err
+		return r.read(sidesCtx, check.plan, pieces, progress.Add, func(ranges staging.Ranges) (err error) {
+			want, err = ranges.Digest(sidesCtx)
+			return err
+		})
 	})
 	sides.Go(func() (err error) {
 		if table, err = s.openAsStored(sidesCtx, stage, check); err == nil {
@@ -49,7 +52,8 @@ func (s *session) compareRows(ctx context.Context, r *reader, check *tableCheck)
 
 	expected := stage.NewRowSet(check.plan.schema)
 	defer expected.Close()
-	if err := r.readInto(ctx, check.plan, ranges, expected, func(int64) {}); err != nil {
+	fill := func(ranges staging.Ranges) error { return stage.Fill(ctx, expected, ranges) }
+	if err := r.read(ctx, check.plan, pieces, func(int64) {}, fill); err != nil {
 		return err
 	}
 	found, err := stage.Compare(ctx, table, changes, expected)

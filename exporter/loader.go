@@ -148,16 +148,23 @@ func (l *loader) loadOnce(read tableRead) (err error) {
 	result.from, result.until, result.time, result.origin = at, at, l.snapshot.Time(), l.origin
 	if resumed, count, notes := set.Resumed(); resumed {
 		result.from, result.time, result.outcome = begun.From, begun.Time, manifest.Resumed
-		ranges = slices.DeleteFunc(slices.Clone(begun.Ranges), func(piece source.Range) bool { return slices.Contains(notes, rangeNote(piece)) })
+		ranges = unnoted(begun.Ranges, notes)
 		progress.Add(count)
 		l.session.log.Info("resuming a table", "table", p.name, "ranges_left", len(ranges), "ranges", len(begun.Ranges))
 	}
-	if err := l.readInto(ctx, p, ranges, set, progress.Add); err != nil {
+	reuses := read.entry.Parts != "" && !read.load.distrusts
+	err = l.read(ctx, p, ranges, progress.Add, func(ranges staging.Ranges) error {
+		if reuses {
+			return l.stage.Fill(ctx, set, ranges)
+		}
+		return l.stage.FillAhead(ctx, set, ranges, read.entry.Path, read.load.stamp)
+	})
+	if err != nil {
 		return err
 	}
 	progress.Writing()
 	listed := &manifest.FileList{}
-	if !read.load.distrusts {
+	if reuses {
 		if listed, err = l.session.lists.load(ctx, read.entry.Parts); err != nil {
 			return err
 		}

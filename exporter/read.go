@@ -2,8 +2,8 @@ package exporter
 
 import (
 	"context"
+	"slices"
 
-	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
 
 	"github.com/lakefeed/lakefeed/internal/rows"
@@ -27,78 +27,38 @@ func (s *session) newReader(snapshot source.Snapshot) *reader {
 	return &reader{planner: s.planner, stage: s.background, snapshot: snapshot, connections: semaphore.NewWeighted(int64(parallel)), parallel: parallel}
 }
 
-// rowSink takes the rows that one connection reads.
-type rowSink interface {
-	Add(rows.Row) error
-	// Note is given a text for each range once all of its rows are added.
-	Note(string)
-}
-
-// readInto adds the ranges' rows to the set.
-func (r *reader) readInto(ctx context.Context, p *plan, ranges []source.Range, set *staging.RowSet, progress func(rows int64)) error {
-	return r.read(ctx, p, ranges, func() rowSink { return set.Writer(r.parallel) }, progress)
-}
-
-// digestSink fills a cache line, since each connection writes to its own for every row.
-type digestSink struct {
-	digest staging.Digest
-	_      [40]byte
-}
-
-func (s *digestSink) Add(row rows.Row) error {
-	s.digest.Add(row)
-	return nil
-}
-
-func (*digestSink) Note(string) {}
-
-// digest keeps none of the ranges' rows.
-func (r *reader) digest(ctx context.Context, p *plan, ranges []source.Range, progress func(rows int64)) (total staging.Digest, err error) {
-	var sinks []*digestSink
-	err = r.read(ctx, p, ranges, func() rowSink {
-		sinks = append(sinks, new(digestSink))
-		return sinks[len(sinks)-1]
-	}, progress)
-	for _, sink := range sinks {
-		total.Merge(sink.digest)
+// read lends use the ranges with the connections to read them. Column rules apply before use sees a row.
+func (r *reader) read(ctx context.Context, p *plan, pieces []source.Range, progress func(rows int64), use func(staging.Ranges) error) error {
+	ranges := staging.Ranges{Parallel: min(r.parallel, len(pieces)), Shares: r.parallel}
+	for _, piece := range pieces {
+		ranges.Notes = append(ranges.Notes, rangeNote(piece))
 	}
-	return total, err
-}
-
-func (r *reader) read(ctx context.Context, p *plan, ranges []source.Range, newSink func() rowSink, progress func(rows int64)) error {
-	workers := min(r.parallel, len(ranges))
-	if err := r.connections.Acquire(ctx, int64(workers)); err != nil {
-		return err
-	}
-	queue := make(chan source.Range, len(ranges))
-	for _, piece := range ranges {
-		queue <- piece
-	}
-	close(queue)
-	tasks, ctx := errgroup.WithContext(ctx)
-	for range workers {
-		out := newSink()
-		tasks.Go(func() error {
-			defer r.connections.Release(1)
-			const progressRows = 8192
-			mask, count := r.mask(p), int64(0)
-			var masked rows.Row
-			emit := func(row rows.Row) error {
-				count++
-				if count%progressRows == 0 {
-					progress(progressRows)
-				}
-				return out.Add(mask.Apply(&masked, row))
+	ranges.Read = func(ctx context.Context, number int, add func(rows.Row) error) error {
+		const progressRows = 8192
+		mask, count := r.mask(p), int64(0)
+		defer func() { progress(count % progressRows) }()
+		var masked rows.Row
+		return r.snapshot.Read(ctx, p.read, pieces[number], func(row rows.Row) error {
+			count++
+			if count%progressRows == 0 {
+				progress(progressRows)
 			}
-			for piece := range queue {
-				if err := r.snapshot.Read(ctx, p.read, piece, emit); err != nil {
-					return err
-				}
-				out.Note(rangeNote(piece))
-			}
-			progress(count % progressRows)
-			return nil
+			return add(mask.Apply(&masked, row))
 		})
 	}
-	return tasks.Wait()
+	// A table takes its connections all at once. Were many read side by side, each would sort in little memory.
+	if err := r.connections.Acquire(ctx, int64(ranges.Parallel)); err != nil {
+		return err
+	}
+	defer r.connections.Release(int64(ranges.Parallel))
+	return use(ranges)
+}
+
+// unnoted returns the ranges that have none of the notes.
+func unnoted(pieces []source.Range, notes []string) []source.Range {
+	notes = slices.Sorted(slices.Values(notes))
+	return slices.DeleteFunc(slices.Clone(pieces), func(piece source.Range) bool {
+		_, noted := slices.BinarySearch(notes, rangeNote(piece))
+		return noted
+	})
 }
