@@ -24,7 +24,7 @@ const DefaultRangeBytes = 24 << 20
 // RangeSize is the size that a table's ranges aim at. A middling table gets smaller ones than the limit, so that it
 // too is read on all connections, and they end together.
 func RangeSize(tableBytes, limit int64) int64 {
-	const ranges, smallestShare = 24, 6
+	const ranges, smallestShare = 48, 6
 	return min(limit, max(tableBytes/ranges, limit/smallestShare, 1))
 }
 

@@ -15,7 +15,6 @@ import (
 	"github.com/parquet-go/parquet-go/compress/gzip"
 	"github.com/parquet-go/parquet-go/compress/snappy"
 	"github.com/parquet-go/parquet-go/compress/uncompressed"
-	"github.com/parquet-go/parquet-go/compress/zstd"
 	"github.com/parquet-go/parquet-go/deprecated"
 	"github.com/parquet-go/parquet-go/encoding/thrift"
 	"github.com/parquet-go/parquet-go/format"
@@ -32,7 +31,7 @@ type Layout struct {
 }
 
 var codecs = map[string]compress.Codec{
-	"zstd":   &zstdCodec{zstd.Codec{Level: zstd.SpeedFastest}},
+	"zstd":   &zstdCodec{},
 	"snappy": &snappy.Codec{},
 	"gzip":   &gzip.Codec{Level: gzip.BestSpeed},
 	"none":   &uncompressed.Codec{},

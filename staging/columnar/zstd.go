@@ -8,12 +8,13 @@ import (
 
 	"github.com/klauspost/compress"
 	"github.com/klauspost/compress/huff0"
-	"github.com/parquet-go/parquet-go/compress/zstd"
+	"github.com/klauspost/compress/zstd"
+	parquetzstd "github.com/parquet-go/parquet-go/compress/zstd"
 )
 
 // zstdCodec spares a page the search for repeats if a sample shows that it would gain little, as with UUIDs, hashes
 // and timestamps. Such a page gets only zstd's Huffman coding, in a quarter of the time.
-type zstdCodec struct{ zstd.Codec }
+type zstdCodec struct{ parquetzstd.Codec }
 
 const (
 	sampleBytes = 8 << 10
@@ -21,21 +22,26 @@ const (
 	minSampledBytes, maxSampledBytes = 4 * sampleBytes, pageBytes + strideBytes/4
 )
 
-func (c *zstdCodec) Encode(dst, page []byte) ([]byte, error) {
-	if len(page) < minSampledBytes || len(page) > maxSampledBytes {
-		return c.Codec.Encode(dst, page)
+// The library's window of 4 MiB would make each encoder walk through memory that no page needs.
+var zstdEncoders = sync.Pool{New: func() any {
+	encoder, _ := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithWindowSize(2*pageBytes), // the options are valid
+		zstd.WithEncoderConcurrency(1), zstd.WithZeroFrames(true), zstd.WithEncoderCRC(false))
+	return encoder
+}}
+
+func (*zstdCodec) Encode(dst, page []byte) ([]byte, error) {
+	encoder := zstdEncoders.Get().(*zstd.Encoder)
+	defer zstdEncoders.Put(encoder)
+	if len(page) >= minSampledBytes && len(page) <= maxSampledBytes {
+		// Huffman coding has to save a fifth, and come within a tenth of the search.
+		sample := page[len(page)/2:][:sampleBytes]
+		if entropy := compress.ShannonEntropyBits(sample) / 8; 5*entropy <= 4*len(sample) {
+			if dst = encoder.EncodeAll(sample, dst[:0]); 10*entropy <= 11*len(dst) {
+				return appendLiteralFrame(dst[:0], page)
+			}
+		}
 	}
-	sample := page[len(page)/2:][:sampleBytes]
-	entropy := compress.ShannonEntropyBits(sample) / 8
-	// Huffman coding has to save a fifth, and come within a tenth of the search.
-	if 5*entropy > 4*len(sample) {
-		return c.Codec.Encode(dst, page)
-	}
-	searched, err := c.Codec.Encode(dst, sample)
-	if err != nil || 10*entropy > 11*len(searched) {
-		return c.Codec.Encode(searched, page)
-	}
-	return appendLiteralFrame(searched[:0], page)
+	return encoder.EncodeAll(page, dst[:0]), nil
 }
 
 var huffmanCoders = sync.Pool{New: func() any { return new(huff0.Scratch) }}

@@ -43,7 +43,10 @@ func (a *arena) room() int {
 
 // grow adds a chunk of at least n bytes.
 func (a *arena) grow(n int) {
-	size := max(n, min(chunkSize, max(firstChunkSize, int(a.size))))
+	size := max(n, firstChunkSize, int(min(a.size, chunkSize)))
+	if size > chunkSize/8 {
+		size = max(size, chunkSize)
+	}
 	if size == chunkSize {
 		a.chunks = append(a.chunks, chunkPool.Get().(*[chunkSize]byte)[:0])
 	} else {

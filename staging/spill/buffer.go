@@ -2,9 +2,7 @@ package spill
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/binary"
-	"slices"
 	"sort"
 )
 
@@ -15,11 +13,12 @@ func appendRecordHeader(dst []byte, key, value []byte) []byte {
 
 const maxRecordHeader = 2 * binary.MaxVarintLen32
 
-// recordSizes returns where the key begins and ends, and where the value ends.
-func recordSizes(data []byte) (keyStart, keyEnd, end int) {
+// splitRecord takes the first record off data.
+func splitRecord(data []byte) (key, value, rest []byte) {
 	keySize, n := uvarint(data)
 	valueSize, m := uvarint(data[n:])
-	return n + m, n + m + keySize, n + m + keySize + valueSize
+	data = data[n+m:]
+	return data[:keySize], data[keySize:][:valueSize], data[keySize+valueSize:]
 }
 
 func uvarint(data []byte) (value, size int) {
@@ -38,126 +37,116 @@ type slot struct {
 
 const slotSize = 16
 
-// buffer is a run in memory.
+// buffer is a run in memory. While keys come in order its chunks are that run, and it needs no slots.
 type buffer struct {
 	arena
-	slots   []slot
+	records int
 	lastKey []byte
-	// shuffled is set if the keys did not come in order.
+	// shuffled is set if the keys did not come in order. The budget has been charged for the slots of so many records.
 	shuffled bool
+	charged  int
+	slots    []slot
+}
+
+// extend adds a chunk of at least n bytes.
+func (b *buffer) extend(n int) {
+	b.chargeSlots()
+	b.grow(n)
+}
+
+func (b *buffer) chargeSlots() {
+	if b.shuffled {
+		b.charge(int64(b.records-b.charged) * slotSize)
+		b.charged = b.records
+	}
 }
 
 // add needs room in the last chunk.
 func (b *buffer) add(key, value []byte) {
-	index := len(b.chunks) - 1
-	chunk := b.chunks[index]
-	if len(b.slots) == cap(b.slots) {
-		before := cap(b.slots)
-		b.slots = slices.Grow(b.slots, max(16, before))
-		b.charge(int64(cap(b.slots)-before) * slotSize)
-	}
-	b.slots = append(b.slots, slot{chunk: uint32(index), offset: uint32(len(chunk))})
+	chunk := &b.chunks[len(b.chunks)-1]
+	b.records++
 	b.shuffled = b.shuffled || bytes.Compare(key, b.lastKey) < 0
-	chunk = append(appendRecordHeader(chunk, key, value), key...)
-	b.lastKey = chunk[len(chunk)-len(key):]
-	b.chunks[index] = append(chunk, value...)
+	data := append(appendRecordHeader(*chunk, key, value), key...)
+	b.lastKey = data[len(data)-len(key):]
+	*chunk = append(data, value...)
 }
 
 func (b *buffer) record(s slot) (key, value []byte) {
-	data := b.chunks[s.chunk][s.offset:]
-	keyStart, keyEnd, end := recordSizes(data)
-	return data[keyStart:keyEnd], data[keyEnd:end]
+	key, value, _ = splitRecord(b.chunks[s.chunk][s.offset:])
+	return key, value
 }
 
-func (b *buffer) key(i int) []byte {
-	key, _ := b.record(b.slots[i])
+func (b *buffer) key(s slot) []byte {
+	key, _ := b.record(s)
 	return key
 }
 
-// sort orders the slots by key, and equal keys by arrival.
+// sort orders the records by key, and equal keys by arrival.
 func (b *buffer) sort() {
+	if !b.shuffled {
+		return
+	}
+	b.chargeSlots()
+	b.slots = make([]slot, 0, b.records)
+	for number, chunk := range b.chunks {
+		for rest := chunk; len(rest) > 0; _, _, rest = splitRecord(rest) {
+			b.slots = append(b.slots, slot{chunk: uint32(number), offset: uint32(len(chunk) - len(rest))})
+		}
+	}
+	b.sortFrom(b.slots, make([]slot, len(b.slots)), 0)
+	b.lastKey = b.key(b.slots[len(b.slots)-1])
+}
+
+func (b *buffer) bounds() (first, last []byte) {
 	if b.shuffled {
-		b.sortFrom(b.slots, make([]slot, len(b.slots)), 0)
+		return b.key(b.slots[0]), b.lastKey
 	}
+	return b.key(slot{}), b.lastKey
 }
-
-// sortFrom stably sorts slots whose keys agree before depth, eight bytes at a time.
-func (b *buffer) sortFrom(slots, scratch []slot, depth int) {
-	const fewSlots = 24
-	longer := false
-	if len(slots) > fewSlots {
-		for i := range slots {
-			key, _ := b.record(slots[i])
-			var prefix [8]byte
-			copy(prefix[:], key[min(depth, len(key)):])
-			slots[i].prefix = binary.BigEndian.Uint64(prefix[:])
-			longer = longer || len(key) > depth
-		}
-	}
-	if !longer {
-		slices.SortStableFunc(slots, func(x, y slot) int {
-			xKey, _ := b.record(x)
-			yKey, _ := b.record(y)
-			return bytes.Compare(xKey, yKey)
-		})
-		return
-	}
-	sortByPrefix(slots, scratch[:len(slots)])
-	for len(slots) > 0 {
-		n := 1
-		for n < len(slots) && slots[n].prefix == slots[0].prefix {
-			n++
-		}
-		if n > 1 {
-			b.sortFrom(slots[:n], scratch, depth+8)
-		}
-		slots = slots[n:]
-	}
-}
-
-// sortByPrefix is a stable radix sort that skips the bytes in which all prefixes agree.
-func sortByPrefix(slots, scratch []slot) {
-	if len(slots) < 256 {
-		slices.SortStableFunc(slots, func(x, y slot) int { return cmp.Compare(x.prefix, y.prefix) })
-		return
-	}
-	var varying uint64
-	for _, s := range slots {
-		varying |= s.prefix ^ slots[0].prefix
-	}
-	from, to := slots, scratch
-	for shift := 0; shift < 64; shift += 8 {
-		if byte(varying>>shift) == 0 {
-			continue
-		}
-		var starts [256]int
-		for _, s := range from {
-			starts[byte(s.prefix>>shift)]++
-		}
-		total := 0
-		for i, count := range starts {
-			starts[i], total = total, total+count
-		}
-		for _, s := range from {
-			digit := byte(s.prefix >> shift)
-			to[starts[digit]] = s
-			starts[digit]++
-		}
-		from, to = to, from
-	}
-	copy(slots, from)
-}
-
-func (b *buffer) bounds() (first, last []byte) { return b.key(0), b.key(len(b.slots) - 1) }
 
 func (b *buffer) open(from []byte) (cursor, error) {
-	start := sort.Search(len(b.slots), func(i int) bool { return bytes.Compare(b.key(i), from) >= 0 })
-	return &bufferCursor{buffer: b, slots: b.slots[start:]}, nil
+	reaches := func(s slot) bool { return bytes.Compare(b.key(s), from) >= 0 }
+	if b.shuffled {
+		start := sort.Search(len(b.slots), func(i int) bool { return reaches(b.slots[i]) })
+		return &slotCursor{buffer: b, slots: b.slots[start:]}, nil
+	}
+	start := sort.Search(len(b.chunks)-1, func(i int) bool { return reaches(slot{chunk: uint32(i + 1)}) })
+	c := &chunkCursor{rest: b.chunks[start], later: b.chunks[start+1:]}
+	for len(c.rest) > 0 {
+		key, _, rest := splitRecord(c.rest)
+		if bytes.Compare(key, from) >= 0 {
+			break
+		}
+		c.rest = rest
+	}
+	return c, nil
 }
 
 func (b *buffer) remove() { b.release() }
 
-type bufferCursor struct {
+// chunkCursor reads records in the order they came.
+type chunkCursor struct {
+	rest, current []byte
+	later         [][]byte
+}
+
+func (c *chunkCursor) next() (key []byte, ok bool, err error) {
+	if len(c.rest) == 0 {
+		if len(c.later) == 0 {
+			return nil, false, nil
+		}
+		c.rest, c.later = c.later[0], c.later[1:]
+	}
+	key, c.current, c.rest = splitRecord(c.rest)
+	return key, true, nil
+}
+
+func (c *chunkCursor) value() ([]byte, error) { return c.current, nil }
+
+func (c *chunkCursor) close() {}
+
+// slotCursor reads records in the order of their slots.
+type slotCursor struct {
 	buffer  *buffer
 	slots   []slot
 	current []byte
@@ -165,7 +154,7 @@ type bufferCursor struct {
 }
 
 // touchAhead reads a little of the next records. Their cache misses then overlap, instead of coming one by one.
-func (c *bufferCursor) touchAhead() {
+func (c *slotCursor) touchAhead() {
 	const cacheLine = 64
 	touched := c.touched
 	for _, s := range c.slots[:min(len(c.slots), touchedRecords)] {
@@ -178,11 +167,11 @@ func (c *bufferCursor) touchAhead() {
 
 const touchedRecords = 32
 
-func (c *bufferCursor) next() (key []byte, ok bool, err error) {
+func (c *slotCursor) next() (key []byte, ok bool, err error) {
 	if len(c.slots) == 0 {
 		return nil, false, nil
 	}
-	if c.buffer.shuffled && len(c.slots)%touchedRecords == 0 {
+	if len(c.slots)%touchedRecords == 0 {
 		c.touchAhead()
 	}
 	key, c.current = c.buffer.record(c.slots[0])
@@ -190,6 +179,6 @@ func (c *bufferCursor) next() (key []byte, ok bool, err error) {
 	return key, true, nil
 }
 
-func (c *bufferCursor) value() ([]byte, error) { return c.current, nil }
+func (c *slotCursor) value() ([]byte, error) { return c.current, nil }
 
-func (c *bufferCursor) close() {}
+func (c *slotCursor) close() {}

@@ -224,8 +224,7 @@ func (c *fileCursor) step() (key []byte, ok bool, err error) {
 			return nil, false, err
 		}
 	}
-	keyStart, keyEnd, end := recordSizes(c.rest)
-	key, c.current, c.rest = c.rest[keyStart:keyEnd], c.rest[keyEnd:end], c.rest[end:]
+	key, c.current, c.rest = splitRecord(c.rest)
 	return key, true, nil
 }
 
@@ -240,8 +239,8 @@ func (c *fileCursor) value() ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	_, keyEnd, end := recordSizes(record)
-	return record[keyEnd:end], nil
+	_, value, _ := splitRecord(record)
+	return value, nil
 }
 
 func (c *fileCursor) close() {

@@ -85,7 +85,7 @@ func (w *Writer) Add(key, value []byte) error {
 				return err
 			}
 		}
-		w.buffer.grow(need)
+		w.buffer.extend(need)
 	}
 	w.buffer.add(key, value)
 	w.summary.Records++
@@ -101,7 +101,7 @@ func (w *Writer) Mark(key []byte) { w.summary.Marks = append(w.summary.Marks, by
 func (w *Writer) Note(note string) { w.summary.Notes = append(w.summary.Notes, note) }
 
 func (w *Writer) spill() error {
-	if len(w.buffer.slots) == 0 {
+	if w.buffer.records == 0 {
 		return nil
 	}
 	w.buffer.sort()
@@ -110,9 +110,7 @@ func (w *Writer) spill() error {
 		return err
 	}
 	w.buffer.release()
-	slots := w.buffer.slots[:0]
-	w.buffer = &buffer{arena: w.buffer.arena, slots: slots}
-	w.buffer.charge(int64(cap(slots)) * slotSize)
+	w.buffer = &buffer{arena: w.buffer.arena}
 	summary := w.handOver(file)
 	return w.sorter.journal.record(journalEntry{Run: file, Summary: summary})
 }
@@ -134,7 +132,7 @@ func (w *Writer) finish() error {
 			return err
 		}
 	}
-	if len(w.buffer.slots) == 0 {
+	if w.buffer.records == 0 {
 		w.buffer.release()
 		return nil
 	}
