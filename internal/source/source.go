@@ -24,8 +24,8 @@ const DefaultRangeBytes = 24 << 20
 // RangeSize is the size that a table's ranges aim at. A middling table gets smaller ones than the limit, so that it
 // too is read on all connections, and they end together.
 func RangeSize(tableBytes, limit int64) int64 {
-	const ranges, smallestShare = 48, 6
-	return min(limit, max(tableBytes/ranges, limit/smallestShare, 1))
+	const ranges, smallest = 48, 4 << 20
+	return min(limit, max(tableBytes/ranges, smallest))
 }
 
 // Options are the settings that every kind of source takes.

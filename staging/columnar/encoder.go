@@ -154,7 +154,7 @@ func (e *Encoder) endStride(last bool) {
 		open, c := &e.open[i], &e.columns[i]
 		if len(open.levels) > 0 && (last || c.key || len(open.plain) >= pageBytes || len(open.levels) >= pageValues) {
 			e.endPage(open, c)
-		} else {
+		} else if cap(open.plain)-len(open.plain) < len(open.plain)/4 {
 			open.plain = slices.Grow(open.plain, len(open.plain)) // append alone would grow it in many small steps
 		}
 	}
