@@ -48,7 +48,7 @@ type scenario struct {
 
 func main() {
 	var o options
-	flag.StringVar(&o.suites, "suite", "headline,mysql,shapes,large,tables", "the `suites` to run")
+	flag.StringVar(&o.suites, "suite", "headline,mysql,large,tables,shapes,tenfold", "the `suites` to run")
 	flag.StringVar(&o.filter, "run", "", "run only the scenarios that match this `regexp`")
 	flag.BoolVar(&o.list, "list", false, "list the scenarios")
 	flag.BoolVar(&o.localOnly, "local", false, "run the shapes without their S3 half")
@@ -108,7 +108,8 @@ func run(o options) error {
 }
 
 func allScenarios(s scale) []scenario {
-	return slices.Concat(headlineSuite(s), mysqlSuite(s), shapesSuite(s), largeSuite(s), tablesSuite(s))
+	return slices.Concat(headlineSuite(s), mysqlSuite(s), largeSuite(s), tablesSuite(s),
+		shapesSuite(usualShapes, s), shapesSuite(tenfoldShapes, 10*s))
 }
 
 func suiteOf(scenario string) string {

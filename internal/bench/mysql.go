@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"log"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -63,7 +64,11 @@ func (m mysqlServer) open(s *source, disposable bool) {
 	s.query(forTables(s.tableNames(), "CHECKSUM TABLE %s;")) // which brings the rows into the cache
 }
 
-func (m mysqlServer) release(*source) {}
+func (m mysqlServer) release(*source) {
+	if err := m.Exec("", "RESET BINARY LOGS AND GTIDS"); err != nil {
+		log.Print(err)
+	}
+}
 
 func (m mysqlServer) loop(n int, body string) string {
 	return fmt.Sprintf(`SET sql_log_bin = 0;

@@ -30,8 +30,8 @@ func plotLines(results []result) (lines []plotLine) {
 				continue
 			}
 			label := r.name() + " ÷ " + c.What
-			if suiteOf(r.Scenario) == "shapes" {
-				if c.What == "init" {
+			if isShape(r) {
+				if c.What == "init" || c.What == usualSize {
 					continue
 				}
 				r.Case, _, _ = strings.Cut(r.Case, " ")

@@ -77,9 +77,15 @@ func report(path, plotPath string) error {
 	}
 	slices.SortStableFunc(results, func(a, b result) int { return rank(a) - rank(b) })
 	table := markdown{to: os.Stdout}
+	var ofShapes []result
 	for _, r := range results {
-		table.row(r)
+		if isShape(r) {
+			ofShapes = append(ofShapes, r)
+		} else {
+			table.row(r)
+		}
 	}
+	printMatrices(os.Stdout, ofShapes)
 	return os.WriteFile(plotPath, []byte(plot(results)), 0o644)
 }
 

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -12,9 +13,16 @@ type shape struct {
 	rows, tables int
 	// changes is nil for a backlog.
 	changes func(*source) string
-	// Where compression dominates, a load is held to ADBC's time instead of the floor's.
+	// Where compression dominates, a command is held to ADBC's time instead of the floor's.
 	compressionDominates bool
 }
+
+// The suites, and the words in their cases.
+const (
+	usualShapes, tenfoldShapes = "shapes", "tenfold"
+	localPlace, farPlace       = "local", "s3+30ms"
+	usualSize                  = "usual"
+)
 
 var shapes = []shape{
 	{name: "uuid-key", template: "uuid_key", rows: 400_000},
@@ -28,14 +36,14 @@ var shapes = []shape{
 		return forTables(s.tableNames(), "BEGIN; UPDATE %[1]s SET n = n+1 WHERE id %% 5 < 2; DELETE FROM %[1]s WHERE id %% 10 = 2; COMMIT;")
 	}},
 	{name: "hot-row", template: "plain", rows: 400_000, changes: func(s *source) string {
-		return s.db.loop(s.trial.scale.of(5_000), strings.Repeat("UPDATE t SET n = n+1 WHERE id = 1;", 10))
+		return s.db.loop(s.rows/80, strings.Repeat("UPDATE t SET n = n+1 WHERE id = 1;", 10))
 	}},
 	{name: "one-row-transactions", template: "plain", rows: 400_000, changes: func(s *source) string {
-		return s.db.loop(s.trial.scale.of(50_000), "UPDATE t SET n = n+1 WHERE id = "+scattered("i", s.rows)+";")
+		return s.db.loop(s.rows/8, "UPDATE t SET n = n+1 WHERE id = "+scattered("i", s.rows)+";")
 	}},
 }
 
-func shapesSuite(s scale) (scenarios []scenario) {
+func shapesSuite(suite string, s scale) (scenarios []scenario) {
 	for _, k := range []kind{postgres, mysql} {
 		for _, sh := range shapes {
 			d := dataset{kind: k, template: sh.template, table: "t", rows: s.of(sh.rows)}
@@ -46,7 +54,11 @@ func shapesSuite(s scale) (scenarios []scenario) {
 				d.tables = min(sh.tables, s.of(sh.tables))
 				d.rows /= d.tables
 			}
-			scenarios = append(scenarios, scenario{fmt.Sprintf("shapes/%s/%s", k, sh.name), []dataset{d}, 1, func(t *trial) { sh.run(t, d) }})
+			rounds := 1
+			if suite == usualShapes && sh.tables == 0 {
+				rounds = shortCaseRounds
+			}
+			scenarios = append(scenarios, scenario{fmt.Sprintf("%s/%s/%s", suite, k, sh.name), []dataset{d}, rounds, func(t *trial) { sh.run(t, d) }})
 		}
 	}
 	return scenarios
@@ -56,13 +68,21 @@ func (sh shape) run(t *trial, d dataset) {
 	const limit = 3
 	// Updates in place leave a MySQL table as good as new, which saves loading it again.
 	s := t.open(d, d.kind == postgres || d.fresh > 0 || d.tables > 0)
-	floorName, floor := snapshotFloors[d.kind], s.snapshotFloor()
-	loadChecks := func(u usage) []check { return []check{timeRatio(u, floorName, floor, limit), underOneGiB(u)} }
+	floor := s.snapshotFloor()
+	var peer usage
 	if sh.compressionDominates && d.kind == postgres {
-		peer := adbc(s)
-		loadChecks = func(u usage) []check {
-			return []check{timeRatio(u, "ADBC", peer, 1.5), timeRatio(u, floorName, floor, noTarget), underOneGiB(u)}
+		peer = adbc(s)
+	}
+	record := func(name string, u usage, floorName string, floor usage, more ...check) {
+		checks := []check{timeRatio(u, floorName, floor, limit)}
+		if peer != (usage{}) {
+			checks[0].Limit = noTarget
+			checks = append(checks, timeRatio(u, "ADBC", peer, 1.5))
 		}
+		if usual, ok := t.atUsualSize(name); ok {
+			checks = append(checks, timeRatio(u, usualSize, usual, 12))
+		}
+		t.record(name, u, slices.Concat(checks, more, []check{underOneGiB(u)})...)
 	}
 
 	type export struct {
@@ -71,28 +91,40 @@ func (sh shape) run(t *trial, d dataset) {
 		lakes lakes
 		init  usage
 	}
-	places := []export{{name: "local", at: local}}
+	places := []export{{name: localPlace, at: local}}
 	if !t.localOnly {
-		places = append(places, export{name: "s3+30ms", at: t.s3().far})
+		places = append(places, export{name: farPlace, at: t.s3().far})
 	}
 	for i := range places {
 		p := &places[i]
 		u := s.newLakes(p.name, p.at).export("snapshot")
-		t.record(p.name+" snapshot", u, loadChecks(u)...)
+		record(p.name+" snapshot", u, snapshotFloors[d.kind], floor)
 		p.lakes = s.newLakes(p.name, p.at)
 		p.init = p.lakes.export("init")
-		t.record(p.name+" init", p.init, loadChecks(p.init)...)
+		record(p.name+" init", p.init, snapshotFloors[d.kind], floor)
 	}
 
 	streamFloor := s.streamFloor(sh.script(s))
 	for _, p := range places {
 		u := p.lakes.export("start", "--once")
-		t.record(p.name+" start", u, timeRatio(u, streamFloors[d.kind], streamFloor, limit), underOneGiB(u))
+		record(p.name+" start", u, streamFloors[d.kind], streamFloor)
 		u = t.best(func(round int) usage { return p.lakes[round].run("verify") })
-		t.record(p.name+" verify", u, append(loadChecks(u), timeRatio(u, "init", p.init, 1.5))...)
+		record(p.name+" verify", u, snapshotFloors[d.kind], floor, timeRatio(u, "init", p.init, 1.5))
 		u = p.lakes.export("compact")
-		t.record(p.name+" compact", u, loadChecks(u)...)
+		record(p.name+" compact", u, snapshotFloors[d.kind], floor)
 	}
+}
+
+// atUsualSize finds the case that a tenfold one has grown from.
+func (t *trial) atUsualSize(name string) (usage, bool) {
+	shape, tenfold := strings.CutPrefix(t.name, tenfoldShapes)
+	i := slices.IndexFunc(t.results, func(r result) bool {
+		return r.Scenario == usualShapes+shape && r.Case == name && r.Scale == float64(t.scale) && r.Error == ""
+	})
+	if !tenfold || i < 0 {
+		return usage{}, false
+	}
+	return t.results[i].Usage, true
 }
 
 func (sh shape) script(s *source) string {
