@@ -53,7 +53,7 @@ func (snap *snapshot) Ranges(ctx context.Context, table *manifest.SourceTable) (
 	}
 	cuts, err := ask(ctx, snap.source, func(c *conn) ([]bound, error) {
 		sp.conn, sp.cuts = c, nil
-		err := sp.halve(ctx, nil, nil, 0)
+		err := sp.halve(ctx, nil, nil, nil, nil, 0)
 		return sp.cuts, err
 	})
 	var ranges []source.Range
@@ -139,20 +139,23 @@ func newSplitter(e *entry, size int64) *splitter {
 func (sp *splitter) fits(rows int64) bool { return rows <= sp.target*3/2 }
 
 // halve cuts at the middle of the first column's values for as long as the index estimates too many rows.
-func (sp *splitter) halve(ctx context.Context, low, high bound, depth int) error {
+// least and greatest are those values within the bounds, where they are known already.
+func (sp *splitter) halve(ctx context.Context, low, high bound, least, greatest record, depth int) error {
 	within, first := between(low, high), &sp.key[0]
 	// MySQL makes no estimate for an index that is forced.
 	plan, names, err := sp.conn.queryNamed(ctx, sp.conn.explain()+selectWhere(sp.table, "USE", "1", within))
 	if err != nil || len(plan) == 0 || sp.fits(plan[0].int(names["rows"])) {
 		return err
 	}
-	least, err := sp.first(ctx, within+" ORDER BY {0}", 1, 0)
-	if err != nil || least == nil {
-		return err
+	if least == nil {
+		if least, err = sp.first(ctx, within+" ORDER BY {0}", 1, 0); err != nil || least == nil {
+			return err
+		}
 	}
-	greatest, err := sp.first(ctx, within+" ORDER BY {0} DESC", 1, 0)
-	if err != nil || greatest == nil {
-		return err
+	if greatest == nil {
+		if greatest, err = sp.first(ctx, within+" ORDER BY {0} DESC", 1, 0); err != nil || greatest == nil {
+			return err
+		}
 	}
 	var middle record
 	if guess, ok := first.middle(least[0], greatest[0]); ok && depth < maxHalvings {
@@ -166,11 +169,11 @@ func (sp *splitter) halve(ctx context.Context, low, high bound, depth int) error
 		return sp.walk(ctx, low, high)
 	}
 	cut := sp.bound(middle)
-	if err := sp.halve(ctx, low, cut, depth+1); err != nil {
+	if err := sp.halve(ctx, low, cut, least, nil, depth+1); err != nil {
 		return err
 	}
 	sp.cuts = append(sp.cuts, cut)
-	return sp.halve(ctx, cut, high, depth+1)
+	return sp.halve(ctx, cut, high, middle, greatest, depth+1)
 }
 
 func (c *conn) explain() string {
