@@ -209,9 +209,9 @@ func (f *follower) cascade(parent *target, r *route) error {
 		return f.abandon(r)
 	}
 	if r.deletes {
-		return f.change(r.child, rows.Change{Op: rows.DeleteWhere, Old: f.old})
+		return f.relay.Change(r.child.index, rows.Change{Op: rows.DeleteWhere, Old: f.old})
 	}
-	return f.change(r.child, rows.Change{Op: rows.UpdateWhere, Old: f.old, New: f.new})
+	return f.relay.Change(r.child.index, rows.Change{Op: rows.UpdateWhere, Old: f.old, New: f.new})
 }
 
 // abandon invalidates all tables that a route may reach.

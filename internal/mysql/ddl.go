@@ -57,10 +57,7 @@ func (f *follower) reportRenames(renames []statement.Rename) error {
 				rename.Column = t.table.Columns[i].Name
 			}
 		}
-		if err := f.begin(); err != nil {
-			return err
-		}
-		if err := f.handler.Rename(rename); err != nil {
+		if err := f.relay.Rename(rename); err != nil {
 			return err
 		}
 	}
@@ -96,7 +93,7 @@ func (f *follower) named(s *statement.Statement) (targets []*target) {
 func (f *follower) applyDDL(t *target, s *statement.Statement) error {
 	switch {
 	case s.Kind == statement.Truncate && t.isFollowed():
-		return f.change(t, rows.Change{Op: rows.Truncate})
+		return f.relay.Change(t.index, rows.Change{Op: rows.Truncate})
 	case s.Kind == statement.Truncate:
 		return nil
 	case s.Kind != statement.Alter:
@@ -113,10 +110,7 @@ func (f *follower) applyDDL(t *target, s *statement.Statement) error {
 		}
 		if ok {
 			f.source.trail.sawDDL(t.table)
-			if err := f.begin(); err != nil {
-				return err
-			}
-			return f.handler.Reshape(t.index, shape)
+			return f.relay.Reshape(t.index, shape)
 		}
 	}
 	descendants := f.descendants(t)

@@ -17,7 +17,7 @@ type follower struct {
 	ctx      context.Context
 	source   *Source
 	server   *server
-	handler  source.Handler
+	relay    *source.Relay
 	dump     *dump
 	landmark source.Landmark
 
@@ -29,11 +29,7 @@ type follower struct {
 
 	// delivering is set once the server has got past the transactions that the lake already has.
 	delivering bool
-	// begun is set once the handler knows of the transaction, which it does not if nothing in it is of interest.
-	begun bool
-	// transaction counts the transactions, from one.
-	transaction uint64
-	mapped      map[uint64]*target
+	mapped     map[uint64]*target
 
 	held     heldEvents
 	prepared preparedSet
@@ -53,7 +49,8 @@ func (s *Source) Follow(ctx context.Context, stream source.Stream, handler sourc
 	if err := s.checkHistory(ctx, v, stream.Identity, stream.From, stream.Landmark); err != nil {
 		return err
 	}
-	f := &follower{ctx: ctx, source: s, server: v, handler: handler, landmark: stream.Landmark, transaction: 1, mapped: map[uint64]*target{}}
+	f := &follower{ctx: ctx, source: s, server: v, landmark: stream.Landmark, mapped: map[uint64]*target{}}
+	f.relay = source.NewRelay(stream, handler, f.transaction)
 	for i, followed := range stream.Tables {
 		f.followed = append(f.followed, &target{index: i, table: followed.Table, describedAt: followed.DescribedAt})
 	}
@@ -93,7 +90,7 @@ func (f *follower) run() error {
 func (f *follower) progress(at source.Position, caughtUp bool) error {
 	f.source.trail.moveTo(at)
 	f.noteLandmark()
-	return f.handler.Progress(at, caughtUp)
+	return f.relay.Progress(at, caughtUp)
 }
 
 // heartbeat means that the server has nothing to send, unless it is still looking for the place to start.
@@ -141,16 +138,12 @@ func is(e *binlog.Event, kind statement.Kind) bool {
 }
 
 func (f *follower) end(committed time.Time) error {
-	at, begun := f.dump.Position(), f.begun
-	f.held, f.begun = heldEvents{}, false
-	f.transaction++
+	at := f.dump.Position()
+	f.held = heldEvents{}
 	clear(f.mapped)
 	f.source.trail.advance(at, f.dump.File, committed)
 	f.noteLandmark()
-	if begun {
-		return f.handler.Commit(at)
-	}
-	return f.handler.Progress(at, false)
+	return f.relay.End(at)
 }
 
 var errOpaque = errors.New("the binlog has a statement or an incident in place of rows, which may have changed any table")
@@ -172,37 +165,17 @@ func (f *follower) apply(e *binlog.Event) error {
 	return nil
 }
 
-func (f *follower) begin() error {
-	if f.begun {
-		return nil
-	}
-	f.begun = true
+func (f *follower) transaction() source.Transaction {
 	at := f.dump.Locate()
-	return f.handler.Begin(source.Transaction{ID: string(at), Position: at, Time: f.dump.Transaction.Time})
+	return source.Transaction{ID: string(at), Position: at, Time: f.dump.Transaction.Time}
 }
 
-// change passes on a foreign-key action even to an invalid table, whose children it may reach.
-func (f *follower) change(t *target, change rows.Change) error {
-	if t.invalidIn == f.transaction && change.Op < rows.DeleteWhere {
-		return nil
-	}
-	if err := f.begin(); err != nil {
-		return err
-	}
-	t.changedIn = f.transaction
-	return f.handler.Change(t.index, change)
-}
-
-// invalidate tells of a table once in a transaction, and does nothing for one that is not followed.
+// invalidate does nothing for a table that is not followed.
 func (f *follower) invalidate(t *target, cause error) error {
-	if !t.isFollowed() || t.invalidIn == f.transaction {
+	if !t.isFollowed() {
 		return nil
 	}
-	if err := f.begin(); err != nil {
-		return err
-	}
-	t.invalidIn = f.transaction
-	return f.handler.Invalidate(t.index, cause)
+	return f.relay.Invalidate(t.index, cause)
 }
 
 func (f *follower) invalidateEach(targets []*target, cause error) error {
@@ -221,7 +194,7 @@ var errRolledBack = errors.New("a transaction rolled back changes that had been 
 func (f *follower) invalidateChanged() error {
 	var changed []*target
 	for _, t := range f.followed {
-		if t.changedIn == f.transaction {
+		if f.relay.Changed(t.index) {
 			changed = append(append(changed, t), f.descendants(t)...)
 		}
 	}

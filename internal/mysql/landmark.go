@@ -33,7 +33,7 @@ func (f *follower) noteLandmark() {
 	d, last := f.dump, &f.landmark
 	if d.FileBegun != 0 && (last.Server != f.server.identity || d.File.Compare(position.File{Name: last.File, Offset: last.Offset}) > 0) {
 		*last = source.Landmark{Server: f.server.identity, File: d.File.Name, Offset: d.File.Offset, Time: d.FileBegun}
-		f.handler.Landmark(*last)
+		f.relay.Landmark(*last)
 	}
 }
 

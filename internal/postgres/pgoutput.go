@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"errors"
 	"slices"
 	"strconv"
 	"time"
@@ -16,11 +17,10 @@ import (
 //	I  relation, N tuple                  U  relation, [K or O tuple], N tuple
 //	D  relation, K or O tuple
 //
-// K is the old key and O the whole old row. A tuple is a count and then its fields: n for null, u for unchanged, or
-// t (text) or b (binary) with a length and the bytes.
+// K is the old key and O the whole old row.
 type streamDecoder struct {
-	handler source.Handler
-	lookUp  func(oid uint32) (lineage, error)
+	relay  *source.Relay
+	lookUp func(oid uint32) (lineage, error)
 
 	tables, partitioned []*followedTable
 	// byOID has the tables and their partitions.
@@ -30,31 +30,28 @@ type streamDecoder struct {
 	// position is where the last transaction or keepalive ended.
 	position lsn
 	current  transaction
-
-	oldFields, newFields []field
-	oldRow, newRow       rows.Row
+	tuples   tupleDecoder
 }
 
 type transaction struct {
-	number uint64
-	// announced is set once the handler knows of it, which it never does of one without wanted changes.
-	open, announced bool
-	hasRows         bool
-	commit          lsn
-	micros          int64
-	xid             uint32
+	open, hasRows bool
+	commit        lsn
+	micros        int64
+	xid           uint32
 }
 
-type field struct {
-	kind  byte
-	value []byte
+func (t *transaction) describe() source.Transaction {
+	return source.Transaction{
+		ID: strconv.FormatUint(uint64(t.xid), 10), Position: positionOf(t.commit), Time: time.UnixMicro(t.micros + epochMicros).UTC(),
+	}
 }
 
 func newStreamDecoder(stream source.Stream, handler source.Handler, rawBytes bool, lookUp func(uint32) (lineage, error)) *streamDecoder {
 	d := &streamDecoder{
-		handler: handler, lookUp: lookUp, position: lsnOf(stream.From),
+		lookUp: lookUp, position: lsnOf(stream.From),
 		byOID: map[uint32]*followedTable{}, routes: map[uint32]*route{},
 	}
+	d.relay = source.NewRelay(stream, handler, d.current.describe)
 	for i, followed := range stream.Tables {
 		d.follow(i, followed, rawBytes)
 	}
@@ -67,7 +64,7 @@ func (d *streamDecoder) progress(at lsn, caughtUp bool) error {
 		return nil
 	}
 	d.position = max(d.position, at)
-	return d.handler.Progress(positionOf(d.position), caughtUp)
+	return d.relay.Progress(positionOf(d.position), caughtUp)
 }
 
 func (d *streamDecoder) decode(message []byte) error {
@@ -78,7 +75,7 @@ func (d *streamDecoder) decode(message []byte) error {
 	}
 	switch kind {
 	case 'B':
-		d.current = transaction{number: d.current.number + 1, open: true, commit: lsn(c.uint64()), micros: int64(c.uint64()), xid: c.uint32()}
+		d.current = transaction{open: true, commit: lsn(c.uint64()), micros: int64(c.uint64()), xid: c.uint32()}
 		if !c.short {
 			return nil
 		}
@@ -103,46 +100,17 @@ func (d *streamDecoder) decode(message []byte) error {
 	return errProtocol
 }
 
-func (d *streamDecoder) announce() error {
-	if d.current.announced {
-		return nil
-	}
-	d.current.announced = true
-	return d.handler.Begin(source.Transaction{
-		ID: strconv.FormatUint(uint64(d.current.xid), 10), Position: positionOf(d.current.commit),
-		Time: time.UnixMicro(d.current.micros + epochMicros).UTC(),
-	})
-}
-
 func (d *streamDecoder) commit(end lsn) error {
 	if d.current.open = false; d.current.hasRows {
-		d.handler.Landmark(source.Landmark{Offset: uint64(d.current.commit), Time: d.current.micros})
+		d.relay.Landmark(source.Landmark{Offset: uint64(d.current.commit), Time: d.current.micros})
 	}
-	if !d.current.announced {
-		return d.progress(end, false)
-	}
-	d.position = end
-	return d.handler.Commit(positionOf(end))
+	d.position = max(d.position, end)
+	return d.relay.End(positionOf(d.position))
 }
 
-func (d *streamDecoder) deliver(t *followedTable, change rows.Change) error {
-	if err := d.announce(); err != nil {
-		return err
-	}
-	return d.handler.Change(t.index, change)
-}
-
-// invalidate tells the handler once in a transaction.
 func (d *streamDecoder) invalidate(cause error, tables ...*followedTable) error {
 	for _, t := range tables {
-		if t.invalidIn == d.current.number {
-			continue
-		}
-		t.invalidIn = d.current.number
-		if err := d.announce(); err != nil {
-			return err
-		}
-		if err := d.handler.Invalidate(t.index, cause); err != nil {
+		if err := d.relay.Invalidate(t.index, cause); err != nil {
 			return err
 		}
 	}
@@ -179,7 +147,7 @@ func (d *streamDecoder) routeOf(oid uint32) (*route, error) {
 		return nil, d.invalidate(errPartitionGone, r.orphanOf...)
 	case r.broken != nil:
 		return nil, d.invalidate(r.broken, r.table)
-	case r.table.invalidIn == d.current.number:
+	case d.relay.Invalid(r.table.index):
 		return nil, nil
 	}
 	return r, nil
@@ -218,7 +186,7 @@ func (d *streamDecoder) truncate(c *cursor) error {
 	for _, t := range tables {
 		var err error
 		if slices.Contains(truncated[t], parseOID(t.table.ID)) || containsAll(truncated[t], t.leaves) {
-			err = d.deliver(t, rows.Change{Op: rows.Truncate})
+			err = d.relay.Change(t.index, rows.Change{Op: rows.Truncate})
 		} else {
 			err = d.invalidate(errPartitionTruncated, t)
 		}
@@ -234,105 +202,13 @@ func (d *streamDecoder) change(op rows.Op, c *cursor) error {
 	if r == nil {
 		return err
 	}
-	defer d.forgetRows()
-	oldKind, ok := d.splitTuples(op, c, r.width)
-	if !ok {
-		return errProtocol
-	}
-	if oldKind != 0 {
-		d.oldRow, err = r.decodeRow(d.oldRow, d.oldFields, nil, oldKind == 'K', false)
-	}
-	if err == nil && op != rows.Delete {
-		d.newRow, err = r.decodeRow(d.newRow, d.newFields, d.oldFields, false, op == rows.Insert)
-	}
-	if err != nil {
-		return d.invalidate(err, r.table)
-	}
-	return d.deliver(r.table, rows.Change{Op: op, Old: d.oldRow, New: d.newRow})
-}
-
-// forgetRows lets go of a large message and its rows.
-func (d *streamDecoder) forgetRows() {
-	clear(d.oldFields)
-	clear(d.newFields)
-	d.oldFields, d.newFields, d.oldRow, d.newRow = d.oldFields[:0], d.newFields[:0], release(d.oldRow), release(d.newRow)
-}
-
-func (d *streamDecoder) splitTuples(op rows.Op, c *cursor, width int) (oldKind byte, ok bool) {
-	kind := c.uint8()
-	if op != rows.Insert && (kind == 'K' || kind == 'O') {
-		oldKind = kind
-		if d.oldFields, ok = splitTuple(d.oldFields, c, width); !ok || op == rows.Delete {
-			return oldKind, ok
-		}
-		kind = c.uint8()
-	}
-	d.newFields, ok = splitTuple(d.newFields, c, width)
-	return oldKind, ok && kind == 'N' && op != rows.Delete
-}
-
-func splitTuple(fields []field, c *cursor, width int) ([]field, bool) {
-	if int(c.uint16()) != width {
-		return fields, false
-	}
-	for range width {
-		switch kind := c.uint8(); kind {
-		case 'n', 'u':
-			fields = append(fields, field{kind: kind})
-		case 't', 'b':
-			fields = append(fields, field{kind: kind, value: c.take(int(c.uint32()))})
-		default:
-			return fields, false
-		}
-	}
-	return fields, !c.short
-}
-
-// decodeRow takes unchanged values from older where that has them. An unchanged value is never null, so a null there
-// only means that it was not logged.
-func (r *route) decodeRow(row rows.Row, fields, older []field, keyOnly, complete bool) (_ rows.Row, err error) {
-	size := cellGrowth * len(r.cells)
-	for i := range fields {
-		if fields[i].kind == 'u' && len(older) > 0 && older[i].kind != 'n' {
-			fields[i] = older[i]
-		}
-		size += len(fields[i].value)
-	}
-	row = reuse(row, min(size, rows.MaxBytes))
-	for i := range r.cells {
-		cell := &r.cells[i]
-		switch {
-		case keyOnly && !cell.identity:
-			row = rows.AppendUnchanged(row)
-		case cell.field < 0:
-			row = rows.AppendCell(row, cell.backfill)
-		default:
-			if row, err = cell.decode(row, &fields[cell.field], complete); err != nil {
-				return row, err
-			}
-		}
-	}
-	if len(row) > rows.MaxBytes {
-		return row, source.ErrRowTooLarge
-	}
-	return row, nil
-}
-
-func (c *cellSource) decode(row rows.Row, f *field, complete bool) (_ rows.Row, err error) {
+	defer d.tuples.forget()
+	change, err := d.tuples.decode(op, c, r)
 	switch {
-	case f.kind == 'b' && c.codec.binary != nil:
-		row, err = c.codec.binary(row, f.value)
-	case f.kind == 't':
-		row, err = c.codec.text(row, f.value)
-	case f.kind == 'n':
-		return rows.AppendNull(row), nil
-	case f.kind == 'u' && !c.key && !complete:
-		return rows.AppendUnchanged(row), nil
-	default:
-		return row, errIncompleteRow
+	case err == nil:
+		return d.relay.Change(r.table.index, change)
+	case errors.Is(err, errProtocol):
+		return err
 	}
-	if err != nil {
-		return row, c.codec.blame(err)
-	}
-	return row, nil
+	return d.invalidate(err, r.table)
 }

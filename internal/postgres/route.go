@@ -27,8 +27,6 @@ type followedTable struct {
 	partitioned bool
 	// leaves has every partition that the lake may hold rows of.
 	leaves []uint32
-	// invalidIn is the number of the last transaction that invalidated the table.
-	invalidIn uint64
 }
 
 func (t *followedTable) needsText() bool {
