@@ -69,6 +69,17 @@ linters:
             - {pkg: github.com/lakefeed/lakefeed/exporter, desc: of the layers above only manifest may be imported}
             - {pkg: github.com/lakefeed/lakefeed/policies, desc: of the layers above only manifest may be imported}
             - {pkg: github.com/lakefeed/lakefeed/staging, desc: of the layers above only manifest may be imported}
+        sources:
+          files: ["**/internal/source/**", "**/internal/postgres/**", "**/internal/mysql/**", "!$test"]
+          list-mode: lax
+          deny:
+            - {pkg: github.com/lakefeed/lakefeed/, desc: what the sources share belongs in internal/source}
+          allow:
+            - github.com/lakefeed/lakefeed/manifest
+            - github.com/lakefeed/lakefeed/internal/mysql/
+            - github.com/lakefeed/lakefeed/internal/problem
+            - github.com/lakefeed/lakefeed/internal/rows
+            - github.com/lakefeed/lakefeed/internal/source
         product:
           files: ["!**/internal/testserver/**", "!**/internal/e2e/**", "!**/internal/bench/**", "!**/internal/demo/**", "!$test"]
           list-mode: lax
