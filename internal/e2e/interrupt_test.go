@@ -16,6 +16,12 @@ import (
 
 // stalledInit starts an init that gets nothing more from the source after so many quarters of what a whole one needs.
 func stalledInit(src *source, quarters int64) (l *lake, init *process, proxy *testserver.Proxy, whole int64) {
+	// MySQL's statistics decide how many ranges there are, and must not change between the two runs.
+	if src.kind == mysql {
+		for _, table := range src.texts("SHOW TABLES") {
+			src.runf("ANALYZE TABLE %s;", table)
+		}
+	}
 	proxy, url := src.proxy()
 	newSlowLake := func() *lake {
 		return newLake(src).connectTo(url).onAWS().scaledDown().configure("source: {%s: {max_conns: 2}}", src.kind)
