@@ -180,23 +180,16 @@ func (c *chunkEncoder) encodeDictionary() {
 	})
 }
 
-func (c *chunkEncoder) size() int {
-	size := len(c.dictionaryPage.data)
-	for _, p := range c.pages {
-		size += len(p.data)
-	}
-	return size
-}
-
 // appendTo appends the chunk to its group's data, and returns its metadata with offsets into that data.
-func (c *chunkEncoder) appendTo(data []byte) (_ []byte, result chunk, err error) {
-	result = chunk{start: int64(len(data)), pages: make([]format.PageLocation, len(c.pages))}
+func (c *chunkEncoder) appendTo(data *blocks) (result chunk, err error) {
+	result = chunk{start: data.size, pages: make([]format.PageLocation, len(c.pages))}
 	meta := &result.meta
 	meta.Type, meta.Codec, meta.PathInSchema = physicalType(c.column.Type), c.codec.CompressionCodec(), leafPath(c.column)
 	meta.Encoding, meta.NumValues, meta.Statistics.NullCount = []format.Encoding{format.RLE}, c.values, c.nulls
 	meta.Statistics.MinValue, meta.Statistics.MaxValue = c.bounds.result()
 	add := func(p *page) {
-		data, err = append(data, p.data...), errors.Join(err, p.err)
+		data.append(p.data)
+		err = errors.Join(err, p.err)
 		meta.TotalCompressedSize += int64(len(p.data))
 		meta.TotalUncompressedSize += p.rawSize
 		p.data = shrink(p.data)
@@ -212,8 +205,8 @@ func (c *chunkEncoder) appendTo(data []byte) (_ []byte, result chunk, err error)
 		}
 	}
 	for i, p := range c.pages {
-		result.pages[i] = format.PageLocation{Offset: int64(len(data)), CompressedPageSize: int32(len(p.data)), FirstRowIndex: p.firstRow}
+		result.pages[i] = format.PageLocation{Offset: data.size, CompressedPageSize: int32(len(p.data)), FirstRowIndex: p.firstRow}
 		add(p)
 	}
-	return data, result, err
+	return result, err
 }

@@ -34,7 +34,7 @@ type Group struct {
 	manifest.Group
 	LastKey []byte
 
-	data   []byte
+	data   blocks
 	digest [sha256.Size]byte
 	chunks []chunk
 	index  groupIndex
@@ -188,14 +188,10 @@ func (e *Encoder) Finish() (_ *Group, err error) {
 	group := e.group
 	e.group = Group{}
 
-	size := 0
-	for i := range e.columns {
-		size += e.columns[i].size()
-	}
-	group.data, group.chunks = make([]byte, 0, size), make([]chunk, len(e.columns))
+	group.chunks = make([]chunk, len(e.columns))
 	for i := range e.columns {
 		c := &e.columns[i]
-		if group.data, group.chunks[i], err = c.appendTo(group.data); err != nil {
+		if group.chunks[i], err = c.appendTo(&group.data); err != nil {
 			return nil, err
 		}
 		if c.bounds.nans > 0 {
@@ -209,6 +205,6 @@ func (e *Encoder) Finish() (_ *Group, err error) {
 	if len(group.index.Keys) > 0 {
 		group.FirstKey, group.index.LastKey = group.index.Keys[0], group.LastKey
 	}
-	group.Size, group.digest = int64(len(group.data)), sha256.Sum256(group.data)
+	group.Size, group.digest = group.data.size, group.data.digest()
 	return &group, nil
 }

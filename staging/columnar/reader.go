@@ -2,7 +2,6 @@ package columnar
 
 import (
 	"bytes"
-	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -159,7 +158,8 @@ func (f *File) Copy(reader io.ReaderAt, number int, info manifest.Group) (*Group
 		}
 		return nil
 	})
-	group.data, group.digest = in.window, sha256.Sum256(in.window)
+	group.data.list = [][]byte{in.window}
+	group.digest = group.data.digest()
 	return group, err
 }
 

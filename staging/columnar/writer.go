@@ -50,14 +50,20 @@ func (w *Writer) write(data []byte) error {
 	return nil
 }
 
-// Add writes a group.
+// Add writes a group, and takes its bytes away.
 func (w *Writer) Add(group *Group) error {
 	w.file.Rows += group.Rows
 	w.file.Groups = append(w.file.Groups, group.Group)
 	w.file.LastKey = group.LastKey
 	w.digests = append(w.digests, group.digest[:]...)
 	w.groups = append(w.groups, Group{Group: group.Group, chunks: group.chunks, index: group.index})
-	return w.write(group.data)
+	defer group.data.release()
+	for _, block := range group.data.list {
+		if err := w.write(block); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // Close writes the footer and describes the file, which has no key yet.

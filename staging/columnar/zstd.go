@@ -17,9 +17,9 @@ import (
 type zstdCodec struct{ parquetzstd.Codec }
 
 const (
-	sampleBytes = 8 << 10
+	sampleShare, minSampleBytes = 32, 2 << 10
 	// A page above maxSampledBytes has long values, whose repeats lie too far apart for a sample to see.
-	minSampledBytes, maxSampledBytes = 4 * sampleBytes, pageBytes + strideBytes/4
+	minSampledBytes, maxSampledBytes = 8 * minSampleBytes, pageBytes + strideBytes/4
 )
 
 // The library's window of 4 MiB would make each encoder walk through memory that no page needs.
@@ -34,7 +34,7 @@ func (*zstdCodec) Encode(dst, page []byte) ([]byte, error) {
 	defer zstdEncoders.Put(encoder)
 	if len(page) >= minSampledBytes && len(page) <= maxSampledBytes {
 		// Huffman coding has to save a fifth, and come within a tenth of the search.
-		sample := page[len(page)/2:][:sampleBytes]
+		sample := page[len(page)/2:][:max(minSampleBytes, len(page)/sampleShare)]
 		if entropy := compress.ShannonEntropyBits(sample) / 8; 5*entropy <= 4*len(sample) {
 			if dst = encoder.EncodeAll(sample, dst[:0]); 10*entropy <= 11*len(dst) {
 				return appendLiteralFrame(dst[:0], page)
