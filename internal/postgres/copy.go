@@ -41,7 +41,7 @@ const (
 // growHeap, which returns no row, makes it free one.
 const (
 	wideColumns = 64
-	growHeap    = `SELECT WHERE octet_length(repeat(' ', 4000000)) = 0;`
+	growHeap    = `SELECT WHERE octet_length(repeat(repeat(' ', 2000), 2000)) = 0;`
 )
 
 // callerError keeps an error of a callback from being explained as the server's.
