@@ -42,6 +42,8 @@ type buffer struct {
 	arena
 	records int
 	lastKey []byte
+	// shared is the start that all keys have in common, which the sort skips.
+	shared []byte
 	// shuffled is set if the keys did not come in order. The budget has been charged for the slots of so many records.
 	shuffled bool
 	charged  int
@@ -69,6 +71,12 @@ func (b *buffer) add(key, value []byte) {
 	data := append(appendRecordHeader(*chunk, key, value), key...)
 	b.lastKey = data[len(data)-len(key):]
 	*chunk = append(data, value...)
+	if b.records == 1 {
+		b.shared = b.lastKey
+	}
+	for !bytes.HasPrefix(key, b.shared) {
+		b.shared = b.shared[:len(b.shared)-1]
+	}
 }
 
 func (b *buffer) record(s slot) (key, value []byte) {
@@ -89,11 +97,13 @@ func (b *buffer) sort() {
 	b.chargeSlots()
 	b.slots = make([]slot, 0, b.records)
 	for number, chunk := range b.chunks {
-		for rest := chunk; len(rest) > 0; _, _, rest = splitRecord(rest) {
-			b.slots = append(b.slots, slot{chunk: uint32(number), offset: uint32(len(chunk) - len(rest))})
+		for offset := 0; offset < len(chunk); {
+			key, _, rest := splitRecord(chunk[offset:])
+			b.slots = append(b.slots, slot{prefix: prefixOf(key, len(b.shared)), chunk: uint32(number), offset: uint32(offset)})
+			offset = len(chunk) - len(rest)
 		}
 	}
-	b.sortFrom(b.slots, make([]slot, len(b.slots)), 0)
+	b.sortFrom(b.slots, make([]slot, len(b.slots)), len(b.shared))
 	b.lastKey = b.key(b.slots[len(b.slots)-1])
 }
 

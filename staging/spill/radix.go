@@ -7,23 +7,17 @@ import (
 	"slices"
 )
 
-// sortFrom stably sorts slots whose keys agree before depth, eight bytes at a time.
+const prefixBytes = 8
+
+// prefixOf returns a key's bytes from depth on, with zeros past its end.
+func prefixOf(key []byte, depth int) uint64 {
+	var prefix [prefixBytes]byte
+	copy(prefix[:], key[min(depth, len(key)):])
+	return binary.BigEndian.Uint64(prefix[:])
+}
+
+// sortFrom stably sorts slots whose keys agree before depth, and whose prefixes begin there.
 func (b *buffer) sortFrom(slots, scratch []slot, depth int) {
-	const fewSlots = 24
-	longer := false
-	if len(slots) > fewSlots {
-		for i := range slots {
-			key := b.key(slots[i])
-			var prefix [8]byte
-			copy(prefix[:], key[min(depth, len(key)):])
-			slots[i].prefix = binary.BigEndian.Uint64(prefix[:])
-			longer = longer || len(key) > depth
-		}
-	}
-	if !longer {
-		slices.SortStableFunc(slots, func(x, y slot) int { return bytes.Compare(b.key(x), b.key(y)) })
-		return
-	}
 	sortByPrefix(slots, scratch[:len(slots)])
 	for len(slots) > 0 {
 		n := 1
@@ -31,9 +25,26 @@ func (b *buffer) sortFrom(slots, scratch []slot, depth int) {
 			n++
 		}
 		if n > 1 {
-			b.sortFrom(slots[:n], scratch, depth+8)
+			b.sortTies(slots[:n], scratch, depth+prefixBytes)
 		}
 		slots = slots[n:]
+	}
+}
+
+// sortTies stably sorts slots whose keys agree before depth.
+func (b *buffer) sortTies(slots, scratch []slot, depth int) {
+	const fewSlots = 24
+	longer := false
+	if len(slots) > fewSlots {
+		for i := range slots {
+			key := b.key(slots[i])
+			slots[i].prefix, longer = prefixOf(key, depth), longer || len(key) > depth
+		}
+	}
+	if longer {
+		b.sortFrom(slots, scratch, depth)
+	} else {
+		slices.SortStableFunc(slots, func(x, y slot) int { return bytes.Compare(b.key(x), b.key(y)) })
 	}
 }
 
