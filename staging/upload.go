@@ -32,7 +32,7 @@ func (t *Table) dataTarget(stamp manifest.Stamp, listed []manifest.File) fileTar
 
 // writeFile makes a file locally, since its name depends on its content, then uploads it and leaves it to the cache.
 func (s *Stage) writeFile(ctx context.Context, target fileTarget, fill func(*columnar.Writer) error) (file manifest.File, err error) {
-	local := &localFile{dir: s.Dir}
+	local := &localFile{create: func() (*os.File, error) { return s.Store.Draft(s.Dir) }}
 	if s.Cache == 0 {
 		local.room = smallFileBytes
 	}
@@ -73,10 +73,10 @@ const smallFileBytes = 1 << 20
 
 // localFile stays in memory for as long as it fits its room.
 type localFile struct {
-	dir  string
-	room int
-	head []byte
-	file *os.File
+	create func() (*os.File, error)
+	room   int
+	head   []byte
+	file   *os.File
 }
 
 func (l *localFile) Write(data []byte) (n int, err error) {
@@ -85,7 +85,7 @@ func (l *localFile) Write(data []byte) (n int, err error) {
 		return len(data), nil
 	}
 	if l.file == nil {
-		if l.file, err = os.CreateTemp(l.dir, "part-"); err == nil {
+		if l.file, err = l.create(); err == nil {
 			_, err = l.file.Write(l.head)
 		}
 		if err != nil {

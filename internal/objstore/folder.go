@@ -100,14 +100,13 @@ func (f *Folder) Put(ctx context.Context, key string, body io.ReadSeeker) (tag s
 			return err
 		}
 		tag = tagOf(info)
-		// A large file goes to disk now, beside other work, instead of holding up the commit.
-		if info.Size() >= largeFileBytes {
-			if err := draft.Sync(); err != nil {
-				return err
-			}
+		// Either call has a network file system report a full disk. A large file goes to disk now, beside other work,
+		// instead of holding up the commit; the caller's own draft has to stay open.
+		flush := draft.Close
+		if info.Size() >= largeFileBytes || io.ReadSeeker(draft) == body {
+			flush = draft.Sync
 		}
-		// A network file system reports a full disk here.
-		if err := draft.Close(); err != nil {
+		if err := flush(); err != nil {
 			return err
 		}
 		defer f.unsynced.add(f.path(key))

@@ -18,16 +18,46 @@ import (
 // scratchFolder holds drafts and locks. Its files are locked while in use, so an unlocked one was left by a crash.
 const scratchFolder = ".lakefeed-scratch"
 
-// write makes a draft of body, for publish to rename to key. After an error key is untouched or complete.
-func (f *Folder) write(key string, body io.ReadSeeker, publish func(draft *os.File) error) error {
+// Draft implements Store.
+func (f *Folder) Draft(string) (draft *os.File, err error) {
+	const key = scratchFolder + "/draft"
+	err = f.place(key, func() (err error) {
+		draft, err = f.newDraft()
+		return err
+	})
+	return draft, f.explain("write", key, err)
+}
+
+func (f *Folder) newDraft() (*os.File, error) {
 	f.swept.Do(f.sweep)
-	return f.place(key, func() error {
-		draft, err := os.OpenFile(f.scratchName(), os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o666)
-		if err != nil {
-			return err
+	draft, err := os.OpenFile(f.scratchName(), os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o666)
+	if err != nil {
+		return nil, err
+	}
+	if err := syscall.Flock(int(draft.Fd()), syscall.LOCK_EX); err != nil {
+		release(draft)
+		return nil, err
+	}
+	return draft, nil
+}
+
+// write has publish rename a draft of body to key. After an error key is untouched or complete, and the draft has
+// lost its name, so that another try writes the bytes anew.
+func (f *Folder) write(key string, body io.ReadSeeker, publish func(draft *os.File) error) error {
+	return f.place(key, func() (err error) {
+		draft, isFile := body.(*os.File)
+		if !isFile || filepath.Dir(draft.Name()) != f.path(scratchFolder) || !stillNamed(draft) {
+			if draft, err = f.newDraft(); err != nil {
+				return err
+			}
+			defer discard(draft)
+			err = fill(draft, body)
 		}
-		defer discard(draft)
-		if err = fill(draft, body); err == nil {
+		if err == nil {
+			// The kernel's own timestamps are too coarse to tell two quick writes apart.
+			err = os.Chtimes(draft.Name(), time.Time{}, time.Now())
+		}
+		if err == nil {
 			err = publish(draft)
 		}
 		if err != nil {
@@ -38,18 +68,11 @@ func (f *Folder) write(key string, body io.ReadSeeker, publish func(draft *os.Fi
 }
 
 func fill(draft *os.File, body io.ReadSeeker) error {
-	if err := syscall.Flock(int(draft.Fd()), syscall.LOCK_EX); err != nil {
-		return err
-	}
 	if _, err := body.Seek(0, io.SeekStart); err != nil {
 		return err
 	}
-	// Between two files this is the kernel's copy.
-	if _, err := io.Copy(draft, body); err != nil {
-		return err
-	}
-	// The kernel's own timestamps are too coarse to tell two quick writes apart.
-	return os.Chtimes(draft.Name(), time.Time{}, time.Now())
+	_, err := io.Copy(draft, body)
+	return err
 }
 
 // place has create make the entry of key, with the folders that it needs.

@@ -3,6 +3,7 @@ package objstore
 import (
 	"context"
 	"io"
+	"os"
 )
 
 // Op names a method of Store.
@@ -84,5 +85,7 @@ func (s *intercepted) Delete(ctx context.Context, keys ...string) error {
 
 // Sync is no request, and must not be repeated after a failure.
 func (s *intercepted) Sync(ctx context.Context) error { return s.store.Sync(ctx) }
+
+func (s *intercepted) Draft(dir string) (*os.File, error) { return s.store.Draft(dir) }
 
 func (s *intercepted) URL(key string) string { return s.store.URL(key) }

@@ -10,6 +10,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"os"
 	"slices"
 	"strings"
 	"time"
@@ -95,6 +96,9 @@ func S3URL(bucket, prefix string) string { return "s3://" + bucket + "/" + folde
 
 // URL implements Store.
 func (s *S3) URL(key string) string { return S3URL(s.bucket, s.prefix) + key }
+
+// Draft implements Store.
+func (s *S3) Draft(dir string) (*os.File, error) { return os.CreateTemp(dir, "draft-") }
 
 // Sync implements Store. S3 answers a write only once it is durable.
 func (s *S3) Sync(context.Context) error { return nil }

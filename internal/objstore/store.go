@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"os"
 	"time"
 )
 
@@ -40,6 +41,9 @@ type Store interface {
 	ReadAt(ctx context.Context, key string, p []byte, offset int64) error
 	// Put writes body from its start, and returns the object's Tag.
 	Put(ctx context.Context, key string, body io.ReadSeeker) (tag string, err error)
+	// Draft returns an empty file for a large object whose key is not known yet: in dir, or where Put can take it over
+	// without a copy. The caller closes it, and removes its name if that is still there.
+	Draft(dir string) (*os.File, error)
 	// Swap writes data only if the key is at the expected version, and otherwise returns ErrConflict.
 	// Finding exactly data there counts as success, since a retried write may have landed. It needs no Sync.
 	Swap(ctx context.Context, key string, data []byte, expected Version) (Version, error)

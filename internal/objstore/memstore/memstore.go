@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -37,6 +38,9 @@ func New() *Store { return &Store{Now: time.Now, objects: map[string]object{}} }
 
 // URL implements objstore.Store.
 func (s *Store) URL(key string) string { return "s3://memory/" + key }
+
+// Draft implements objstore.Store.
+func (s *Store) Draft(dir string) (*os.File, error) { return os.CreateTemp(dir, "draft-") }
 
 // Sync implements objstore.Store.
 func (s *Store) Sync(context.Context) error { return nil }

@@ -28,6 +28,7 @@ func Run(t *testing.T, open func(t *testing.T) objstore.Store) {
 		"missing keys":     missingKeys,
 		"put and get":      putAndGet,
 		"put from a file":  putFromFile,
+		"put from a draft": putFromDraft,
 		"ranges":           ranges,
 		"swap":             swap,
 		"racing swaps":     racingSwaps,
@@ -110,6 +111,22 @@ func putFromFile(t *testing.T, store objstore.Store) {
 	require.NoError(t, err, "the file stays the caller's")
 	require.NoError(t, file.Close())
 	assert.Equal(t, "written, and not rewound", get(t, store, "key"))
+}
+
+// A draft may be put again, since a request that seems to fail may have landed.
+func putFromDraft(t *testing.T, store objstore.Store) {
+	draft, err := store.Draft(t.TempDir())
+	require.NoError(t, err)
+	_, err = draft.WriteString("drafted")
+	require.NoError(t, err)
+	require.Empty(t, Keys(t, store, ""))
+	for _, key := range []string{"a/first", "a/first", "b/second"} {
+		_, err = store.Put(t.Context(), key, draft)
+		require.NoError(t, err)
+	}
+	require.NoError(t, errors.Join(draft.Close(), os.RemoveAll(draft.Name())))
+	require.Equal(t, "drafted", get(t, store, "a/first"))
+	require.Equal(t, "drafted", get(t, store, "b/second"))
 }
 
 func ranges(t *testing.T, store objstore.Store) {
