@@ -21,9 +21,9 @@ type catalog struct {
 	byID        map[string]described
 	publication *publication
 	types       typeSet
-	// nameDigests and names are of the objects that values of those types can name.
-	nameDigests map[uint32]string
-	names       map[string]bool
+	// histories and names are of the objects that values of those types can name.
+	histories map[uint32]nameHistory
+	names     map[string]bool
 }
 
 type described struct {
@@ -74,7 +74,7 @@ func (s *Source) readCatalog(ctx context.Context, conn *pgx.Conn) (*catalog, err
 		return nil, err
 	}
 	if cached := s.catalog.Load(); cached != nil && cached.version == c.version {
-		if digests, err := digestNames(ctx, conn, cached.types); err != nil || maps.Equal(digests, cached.nameDigests) {
+		if now, err := loadHistories(ctx, conn, cached.types); err != nil || maps.EqualFunc(now, cached.histories, slices.Equal) {
 			return cached, err
 		}
 	}
@@ -85,6 +85,7 @@ func (s *Source) readCatalog(ctx context.Context, conn *pgx.Conn) (*catalog, err
 	if err == nil {
 		c.publication, c.types = d.publication, d.types
 		err = c.loadNames(ctx, conn)
+		d.histories = c.histories
 	}
 	if err == nil {
 		err = s.findEmptyPartitions(ctx, trees)
@@ -110,6 +111,7 @@ type describer struct {
 	replica       bool
 	publication   *publication
 	types         typeSet
+	histories     map[uint32]nameHistory
 	resolved      map[[2]int64]resolvedType
 }
 
@@ -137,7 +139,7 @@ func (d *describer) load(ctx context.Context, q querier, trees []*tree) (err err
 func (d *describer) describe(t *tree, lost string) described {
 	root := t.root()
 	table := &source.Table{SourceTable: manifest.SourceTable{Schema: root.Schema, Name: root.Name, ID: formatOID(root.OID)}}
-	f := fingerprint{LastColumn: root.LastColumn, Lost: lost}
+	f := fingerprint{LastColumn: root.LastColumn, Lost: lost, Names: map[uint32]nameHistory{}}
 	var versions strings.Builder
 	for _, a := range t.attributes {
 		fmt.Fprintln(&versions, a.Number, a.Version)
@@ -150,6 +152,9 @@ func (d *describer) describe(t *tree, lost string) described {
 		column, fits := d.column(a)
 		if !fits {
 			f.MisfitDefaults = append(f.MisfitDefaults, a.Number)
+		}
+		if held := d.resolve(a); held.holdsNames() {
+			f.Names[held.base] = d.histories[held.base]
 		}
 		table.Columns = append(table.Columns, column)
 	}
@@ -186,8 +191,7 @@ func (d *describer) delivers(a *attribute) bool {
 	return a.Generated == "" || d.options.SnapshotOnly || a.Generated == "s" && d.publication.Generated
 }
 
-// column also reports whether the value that older rows have fits the column's type.
-func (d *describer) column(a *attribute) (column manifest.SourceColumn, fits bool) {
+func (d *describer) resolve(a *attribute) resolvedType {
 	id := [2]int64{int64(a.Type), int64(a.Modifier)}
 	t, ok := d.resolved[id]
 	if !ok {
@@ -195,6 +199,12 @@ func (d *describer) column(a *attribute) (column manifest.SourceColumn, fits boo
 		t.detail = t.String()
 		d.resolved[id] = t
 	}
+	return t
+}
+
+// column also reports whether the value that older rows have fits the column's type.
+func (d *describer) column(a *attribute) (column manifest.SourceColumn, fits bool) {
+	t := d.resolve(a)
 	column = manifest.SourceColumn{
 		ID: a.Number, Name: a.Name, SourceType: a.TypeName, Type: t.lake, Nullable: !a.NotNull,
 		Comment: strings.ToValidUTF8(a.Comment, "\uFFFD"), Detail: t.detail,

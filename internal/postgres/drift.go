@@ -25,6 +25,8 @@ type fingerprint struct {
 	Constraint uint32 `json:"k,omitempty"`
 	// Lost is the watch's mark.
 	Lost string `json:"x,omitempty"`
+	// Names is by the types of the columns whose values are objects' names.
+	Names map[uint32]nameHistory `json:"h,omitempty"`
 	// Storage starts with the table itself.
 	Storage []storage `json:"s"`
 }
@@ -128,6 +130,7 @@ func (c *comparison) typeDrift() string {
 		switch was, is := typeOf(column.was), typeOf(column.is); {
 		case was.oid != is.oid || was.lake != is.lake:
 			return "the type of column " + column.is.Name + " changed"
+		case is.holdsNames() && c.is.Names[is.base].extends(c.was.Names[is.base]):
 		// Inside a composite or range, the stream does not show whether a new label was used under another name.
 		case !containsAll(is.spelling, was.spelling), !is.holdsLabels() && len(is.spelling) > len(was.spelling):
 			return "a label, composite type or name that column " + column.is.Name + " may print has changed"

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/jackc/pgx/v5/pgtype"
 )
@@ -36,31 +37,49 @@ func (t columnType) holdsNames() bool {
 // namesNothing recognises what is printed for an oid that no object has.
 func namesNothing(value []byte) bool { return len(bytes.Trim(value, "-0123456789")) == 0 }
 
-// digestNames gives, for each of the types that prints names, a value that changes with those of users' objects.
-func digestNames(ctx context.Context, q querier, types typeSet) (map[uint32]string, error) {
-	digests := map[uint32]string{}
+// nameHistory has digests of the names of users' objects of one kind: of all, of all but the newest, and so on. If
+// one history has the first digest of another, objects have only been created since.
+type nameHistory []string
+
+// maxCreations is how many objects may be created between two descriptions without costing a reload.
+const maxCreations = 32
+
+func (h nameHistory) extends(earlier nameHistory) bool {
+	return len(earlier) > 0 && slices.Contains(h, earlier[0])
+}
+
+// loadHistories gives one for each of the types that prints names.
+func loadHistories(ctx context.Context, q querier, types typeSet) (map[uint32]nameHistory, error) {
+	histories := map[uint32]nameHistory{}
 	for oid, kind := range objectKinds {
 		if types[oid] == nil {
 			continue
 		}
-		var sum string
-		err := q.QueryRow(ctx, "SELECT concat(sum(hashtextextended(name, oid::int8))) FROM "+kind.objects()+" AND oid >= 16384").Scan(&sum)
+		var sums []string
+		err := q.QueryRow(ctx, fmt.Sprintf(`SELECT ARRAY(
+			SELECT (sum(hashtextextended(name, oid::int8)) OVER (ORDER BY oid))::text FROM %s AND oid >= 16384
+			ORDER BY oid DESC LIMIT %d)`, kind.objects(), maxCreations)).Scan(&sums)
 		if err != nil {
 			return nil, err
 		}
-		digests[oid] = sum
+		if len(sums) < maxCreations {
+			sums = append(sums, "0") // of no objects
+		}
+		for _, sum := range sums {
+			histories[oid] = append(histories[oid], digest(sum))
+		}
 	}
-	return digests, nil
+	return histories, nil
 }
 
 // loadNames makes the names that the catalog's types print a part of their spelling, and lists them for the watch.
 func (c *catalog) loadNames(ctx context.Context, q querier) (err error) {
-	if c.nameDigests, err = digestNames(ctx, q, c.types); err != nil {
+	if c.histories, err = loadHistories(ctx, q, c.types); err != nil {
 		return err
 	}
 	c.names = map[string]bool{}
-	for oid, sum := range c.nameDigests {
-		c.types[oid].Spelling = []string{sum}
+	for oid, history := range c.histories {
+		c.types[oid].Spelling = history[:1]
 		var names []string
 		if err := q.QueryRow(ctx, "SELECT ARRAY(SELECT name FROM "+objectKinds[oid].objects()+")").Scan(&names); err != nil {
 			return err

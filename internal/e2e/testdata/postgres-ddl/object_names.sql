@@ -16,8 +16,15 @@ INSERT INTO routines VALUES (1, 'side.f(side.kind)');
 INSERT INTO others VALUES (1, 'side.f', 'side.kind', 'side.!', 'side.!(NONE,side.kind)', 'side.stems', 'side.plain', 'side');
 INSERT INTO languages VALUES (1, 'side.words');
 -- @unread languages
+-- @unread relations
 
 -- @changes
+CREATE TABLE side.later (id int PRIMARY KEY);
+INSERT INTO relations VALUES (3, 'side.later');
+
+-- @changes
+-- @synced
+-- @active relations
 ALTER TABLE side.a RENAME TO b;
 ALTER TYPE side.kind RENAME TO sort;
 INSERT INTO languages VALUES (2, 'side.words'), (3, 'english'), (4, '-'), (5, '7');
