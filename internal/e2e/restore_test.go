@@ -80,6 +80,21 @@ func TestASlotThatACrashSetsBackIsNoRestore(t *testing.T) {
 	l.sync()
 }
 
+func TestABinlogThatIsNumberedAnewIsNoRestore(t *testing.T) {
+	t.Parallel()
+	src := ownMySQL(t, testserver.MySQLOptions{Flavor: "mysql-8.4"})
+	l := initShop(src)
+	const change = "UPDATE orders SET note = concat(note, '.');"
+	src.run("FLUSH BINARY LOGS; FLUSH BINARY LOGS; FLUSH BINARY LOGS;" + change)
+	l.sync()
+	// A binlog's time is in whole seconds.
+	src.runf("DO sleep(1); RESET BINARY LOGS AND GTIDS; SET GLOBAL gtid_purged = '%s';", src.text("SELECT @@global.gtid_executed"))
+	for range 2 {
+		src.run(change)
+		l.sync()
+	}
+}
+
 func TestAnUnrelatedMariaDBWithTheSameServerIDStopsTheRun(t *testing.T) {
 	t.Parallel()
 	options := testserver.MySQLOptions{Flavor: "mariadb", Args: []string{"--server-id=1"}}

@@ -28,10 +28,14 @@ func (s *Source) Landmark(ctx context.Context, _ source.Position) (source.Landma
 	return source.Landmark{Server: v.identity, File: file.Name, Offset: file.Offset, Time: begun}, err
 }
 
-// noteLandmark never moves back, as a stream does that starts from the top of a file.
+// noteLandmark never moves back, as a stream does that starts from the top of a file. A file that was begun later
+// counts as further on whatever its name, since numbering can start again.
 func (f *follower) noteLandmark() {
 	d, last := f.dump, &f.landmark
-	if d.FileBegun != 0 && (last.Server != f.server.identity || d.File.Compare(position.File{Name: last.File, Offset: last.Offset}) > 0) {
+	if d.FileBegun == 0 {
+		return
+	}
+	if last.Server != f.server.identity || d.FileBegun > last.Time || d.File.Compare(position.File{Name: last.File, Offset: last.Offset}) > 0 {
 		*last = source.Landmark{Server: f.server.identity, File: d.File.Name, Offset: d.File.Offset, Time: d.FileBegun}
 		f.relay.Landmark(*last)
 	}
