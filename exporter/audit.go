@@ -16,14 +16,22 @@ import (
 // maxMetadataChecks bounds the Iceberg snapshots that one audit reads back. Later audits take others.
 const maxMetadataChecks = 300
 
+// leftovers are data files that no commit has listed.
+type leftovers struct {
+	// ofFeeds come from failed commits, and a glob over the feed would count them.
+	ofFeeds []string
+	// ofLoads come from unfinished loads. No schema in the manifest tells which columns they hold.
+	ofLoads []string
+}
+
 // audit compares the lake's objects with a commit, and has what is missing or corrupt mended. A file is read only
-// if the store's tag for it has changed. With takeover set the session has written no file yet, and the result has the
-// feed files that failed commits have left, which a glob over the feed would count.
-func (j *janitor) audit(ctx context.Context, m *manifest.Manifest, takeover bool) (orphans []string, err error) {
+// if the store's tag for it has changed. With takeover set the session has written no file yet, and the result has what
+// earlier ones have left.
+func (j *janitor) audit(ctx context.Context, m *manifest.Manifest, takeover bool) (left leftovers, err error) {
 	folders, names := tableFolders(m)
 	listing, err := listFolders(ctx, j.store, folders)
 	if err != nil {
-		return nil, err
+		return left, err
 	}
 	var budget atomic.Int64
 	budget.Store(maxMetadataChecks)
@@ -43,13 +51,15 @@ func (j *janitor) audit(ctx context.Context, m *manifest.Manifest, takeover bool
 			j.session.post(func(l *letters) { l.staleMetadata = append(l.staleMetadata, name) })
 		}
 		if takeover && dataErr == nil {
+			ofLoad := a.leftByLoad(ctx)
 			mu.Lock()
 			defer mu.Unlock()
-			orphans = append(orphans, a.feedOrphans()...)
+			left.ofFeeds = append(left.ofFeeds, a.unlistedSince(manifest.FeedPath(entry.Path), a.takenOverAt)...)
+			left.ofLoads = append(left.ofLoads, ofLoad...)
 		}
 		return nil
 	})
-	return orphans, err
+	return left, err
 }
 
 // mayBeErased reports whether a table's files of a commit may have been replaced and erased since.
@@ -119,15 +129,35 @@ func (a *tableAudit) checkData(ctx context.Context) error {
 	return damage
 }
 
-// feedOrphans are the unlisted feed files from after all that the manifest has seen.
-func (a *tableAudit) feedOrphans() (orphans []string) {
+// unlistedSince returns the unlisted data files below a path that were made for a commit or later ones.
+func (a *tableAudit) unlistedSince(path string, commit int64) (keys []string) {
 	for _, object := range a.listing {
 		stamp, ours := manifest.StampOf(object.Key)
-		if ours && !a.listed[object.Key] && stamp.Commit >= a.takenOverAt && strings.HasPrefix(object.Key, manifest.DataFolder(manifest.FeedPath(a.entry.Path))+"/") {
-			orphans = append(orphans, object.Key)
+		if ours && !a.listed[object.Key] && stamp.Commit >= commit && strings.HasPrefix(object.Key, manifest.DataFolder(path)+"/") {
+			keys = append(keys, object.Key)
 		}
 	}
-	return orphans
+	return keys
+}
+
+// leftByLoad returns the files that were made for a loading table since its last files were committed.
+func (a *tableAudit) leftByLoad(ctx context.Context) []string {
+	if a.entry.Status != manifest.Loading {
+		return nil
+	}
+	var since int64
+	for _, key := range listKeys(a.entry) {
+		// The sources of base/ and current/ may be in no other list. What a lost one named does not matter to a load.
+		if list, err := a.lists.load(ctx, key); err == nil {
+			for _, file := range list.Data {
+				a.listed[file.Key] = true
+			}
+		}
+		if stamp, _ := manifest.StampOf(key); key == a.entry.Parts || key == a.entry.Overlay {
+			since = max(since, stamp.Commit)
+		}
+	}
+	return a.unlistedSince(a.entry.Path, since)
 }
 
 func (a *tableAudit) checkList(ctx context.Context, key string) error {

@@ -85,7 +85,7 @@ func (d *draft) purge(name string) {
 	entry := d.edit(name)
 	*entry = manifest.Table{
 		Status: entry.Status, Reason: entry.Reason, Tags: entry.Tags, Path: entry.Path, SchemaVersion: entry.SchemaVersion,
-		SourceID: entry.SourceID, OtherNames: entry.OtherNames, RenamedColumns: entry.RenamedColumns, Source: entry.Source,
+		SourceID: entry.SourceID, Likeness: entry.Likeness, OtherNames: entry.OtherNames, RenamedColumns: entry.RenamedColumns, Source: entry.Source,
 		Base: manifest.Copy{FirstNumber: entry.Base.FirstNumber + entry.Base.Files},
 	}
 	if entry.Status == manifest.Active {

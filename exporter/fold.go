@@ -15,7 +15,12 @@ type foldState struct {
 	job *foldJob
 	// last is the latest full fold of this session, if there has been one.
 	last *fullFold
+	// restUntil keeps tables that are loaded one after another from having the lake folded without pause.
+	restUntil time.Time
 }
+
+// foldRest is how many times as long as a full fold took the lake rests before a load alone may cause another.
+const foldRest = 9
 
 // fullFold is a state of the lake in which every table is folded.
 type fullFold struct {
@@ -32,7 +37,8 @@ type foldJob struct {
 	// full is nil if only stale parts are folded.
 	full *fullFold
 
-	done chan struct{}
+	began time.Time
+	done  chan struct{}
 	// errs has the tables that could not be folded.
 	errs map[string]error
 	err  error
@@ -120,6 +126,7 @@ func (s *session) takeInFold(d *draft, updates map[string]*update) (*fullFold, e
 	if job.full == nil {
 		return nil, nil
 	}
+	s.folds.restUntil = time.Now().Add(foldRest * time.Since(job.began))
 	for name := range job.full.parts {
 		if s.reloadedSince(d, job.from, name, updates) {
 			delete(job.full.parts, name)
@@ -163,7 +170,8 @@ func (s *session) launchFold(ctx context.Context) error {
 	if s.folds.job != nil || s.goal != untilStopped && s.tasksWantFold() {
 		return nil
 	}
-	full := s.wantFoldNow(s.m, s.m.TableNames()) || s.tasksWantFold() || time.Since(s.m.FoldedAt) >= s.config.Flush.FoldInterval
+	mayFollowLoad := len(s.tasks) > 0 || time.Now().After(s.folds.restUntil)
+	full := mayFollowLoad && s.wantFoldNow(s.m, s.m.TableNames()) || s.tasksWantFold() || time.Since(s.m.FoldedAt) >= s.config.Flush.FoldInterval
 	var names []string
 	for name, entry := range s.m.Tables {
 		if table := s.opened[name]; s.needsFold(name, entry) && (full || table != nil && table.Stale()) {
@@ -173,7 +181,7 @@ func (s *session) launchFold(ctx context.Context) error {
 	if len(names) == 0 {
 		return nil
 	}
-	job := &foldJob{from: s.m, folds: map[string]*staging.Fold{}, errs: map[string]error{}, done: make(chan struct{})}
+	job := &foldJob{from: s.m, began: time.Now(), folds: map[string]*staging.Fold{}, errs: map[string]error{}, done: make(chan struct{})}
 	if full {
 		job.full = &fullFold{at: manifest.Copy{Commit: s.m.Commit, Position: s.stream.position, Time: time.Now().UTC()}, parts: map[string]*manifest.FileList{}}
 	}

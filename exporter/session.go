@@ -128,10 +128,10 @@ func (s *session) open(ctx context.Context) (err error) {
 	}
 	s.projector = s.newProjector(view)
 	s.janitor = s.newJanitor(view)
-	audit := inBackground(ctx, func(ctx context.Context) ([]string, error) {
+	audit := inBackground(ctx, func(ctx context.Context) (leftovers, error) {
 		// verify reports what is wrong with the lake, so it does not mend it first.
 		if s.command == "verify" {
-			return nil, nil
+			return leftovers{}, nil
 		}
 		return s.janitor.audit(ctx, view.m, true)
 	})
@@ -139,10 +139,9 @@ func (s *session) open(ctx context.Context) (err error) {
 	if err := s.begin(ctx, view.catalog); err != nil {
 		return err
 	}
-	// No earlier writer can commit these any more.
-	orphans, err := audit.wait(ctx)
-	if err == nil && len(orphans) > 0 {
-		err = s.lease.while(ctx, func(ctx context.Context) error { return s.store.Delete(ctx, orphans...) })
+	left, err := audit.wait(ctx)
+	if err == nil {
+		err = s.removeLeftovers(ctx, left, view.m.Settings)
 	}
 	if err != nil {
 		return err
@@ -159,6 +158,19 @@ func (s *session) open(ctx context.Context) (err error) {
 	return nil
 }
 
+// removeLeftovers deletes files that no earlier writer can commit any more. Those of loads stay for a resumed one,
+// unless they were written under other rules.
+func (s *session) removeLeftovers(ctx context.Context, left leftovers, writtenUnder manifest.Settings) error {
+	keys := left.ofFeeds
+	if s.policy != nil && s.digestSettings().Digest != writtenUnder.Digest {
+		keys = append(keys, left.ofLoads...)
+	}
+	if len(keys) == 0 {
+		return nil
+	}
+	return s.lease.while(ctx, func(ctx context.Context) error { return s.store.Delete(ctx, keys...) })
+}
+
 func (s *session) openStage() (err error) {
 	if err := s.state.clearScratch(); err != nil {
 		return err
@@ -171,6 +183,10 @@ func (s *session) openStage() (err error) {
 	}
 	if s.storeIsRemote() {
 		options.Cache = state.Cache
+	} else {
+		options.Retry = func(ctx context.Context, write func() error) error {
+			return s.retryRequest(ctx, objstore.OpPut, "", write)
+		}
 	}
 	if s.stage, err = staging.New(options); err != nil {
 		return err

@@ -194,7 +194,7 @@ type Copy struct {
 	Time     time.Time `json:"time"`
 	// FirstNumber is the number in the name of the first base file.
 	FirstNumber int `json:"first_number,omitempty"`
-	// Outdated marks a current folder whose table has been loaded since. It waits for a full fold, which is due at once.
+	// Outdated marks a current folder whose table has been loaded since. It waits for a full fold, which is due soon.
 	Outdated bool `json:"outdated,omitempty"`
 }
 

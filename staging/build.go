@@ -115,32 +115,6 @@ func sendPiece(ctx context.Context, pieces chan<- piece, p piece) error {
 	return receive(ctx, p.written, nil)
 }
 
-func send[T any](ctx context.Context, channel chan<- T, value T) error {
-	select {
-	case channel <- value:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
-
-// receive visits a channel's values until it is closed.
-func receive[T any](ctx context.Context, channel <-chan T, visit func(T) error) error {
-	for {
-		select {
-		case value, ok := <-channel:
-			if !ok {
-				return ctx.Err()
-			}
-			if err := visit(value); err != nil {
-				return err
-			}
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-	}
-}
-
 // buildNew writes a set's rows to files of their own.
 func (s *Stage) buildNew(ctx context.Context, t *Table, set *RowSet, target fileTarget) ([]manifest.File, error) {
 	if err := set.sorter.Finish(ctx, s.Workers); err != nil {

@@ -8,6 +8,7 @@ import (
 	"os"
 	"slices"
 	"sync/atomic"
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -164,6 +165,33 @@ func TestRowsNearlyInOrderAreNeitherSpilledNorUploadedTwice(t *testing.T) {
 	require.Len(t, uploaded, len(table.Parts.Data))
 	require.Len(t, must(store.List(t.Context(), "t/")), len(uploaded))
 	require.Len(t, must(os.ReadDir(dir)), 1, "only the journal")
+}
+
+// fullDisk fails every other draft.
+type fullDisk struct {
+	objstore.Store
+	drafts atomic.Int64
+}
+
+func (d *fullDisk) Draft(dir string) (*os.File, error) {
+	if d.drafts.Add(1)%2 == 1 {
+		return nil, syscall.ENOSPC
+	}
+	return d.Store.Draft(dir)
+}
+
+func TestAPartOutlastsAFullDisk(t *testing.T) {
+	all, disk := numberedRows(6000), &fullDisk{Store: memstore.New()}
+	options := smallParts(disk, 64<<20)
+	options.Cache = 1 // so that even small parts are drafted
+	options.Retry = func(_ context.Context, write func() error) (err error) {
+		for err = write(); errors.Is(err, syscall.ENOSPC); {
+			err = write()
+		}
+		return err
+	}
+	require.Equal(t, sorted(all), sorted(readTable(t, disk, load(t, newStage(t, options), numbered, all))))
+	require.Positive(t, disk.drafts.Load())
 }
 
 func TestAKeyThatComesAgainAfterItsPartIsUploadedIsADuplicate(t *testing.T) {

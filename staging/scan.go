@@ -73,13 +73,15 @@ func (s *Stage) scan(ctx context.Context, t *Table, files []*manifest.File, visi
 			base := uint32(0)
 			for number := range opened.Groups() {
 				worker := <-idle
-				if ctx.Err() != nil {
-					return ctx.Err()
+				// This bounds the row groups in memory, however many tables are read at once.
+				if err := s.transfers.Acquire(ctx, 1); err != nil {
+					return err
 				}
 				group := liveGroup{Cursor: opened.Cursor(opened.reader, number), file: file, base: base, deleted: t.deleted.of(file.Key)}
 				base += uint32(group.Rows())
 				tasks.Go(func() error {
 					defer func() { idle <- worker }()
+					defer s.transfers.Release(1)
 					defer group.Close()
 					return visit(worker, group)
 				})

@@ -59,6 +59,8 @@ type Options struct {
 	Lists objstore.Store
 	// LoadList, if set, reads file lists in place of Store. The stage does not change them.
 	LoadList func(ctx context.Context, key string) (*manifest.FileList, error)
+	// Retry, if set, holds a write to one of the store's drafts through an outage, such as a full disk.
+	Retry func(ctx context.Context, write func() error) error
 	// Dir is an existing folder for spills and cached files.
 	Dir string
 	// Memory bounds the rows held in memory, and Cache the copies of the store's files. A local store needs none.
@@ -75,7 +77,7 @@ type Stage struct {
 	cache                   *filecache.Cache
 	footers                 *lru.Cache[string, *columnar.File]
 	batchMemory, sortMemory *spill.Budget
-	// workers and transfers bound the encoding and the files under way of this stage, apart from its Background.
+	// workers and transfers bound the encoding and the files and row groups under way of this stage, apart from its Background.
 	workers, transfers *semaphore.Weighted
 	hugeRows           *sync.Mutex
 }

@@ -32,7 +32,7 @@ func (t *Table) dataTarget(stamp manifest.Stamp, listed []manifest.File) fileTar
 
 // writeFile makes a file locally, since its name depends on its content, then uploads it and leaves it to the cache.
 func (s *Stage) writeFile(ctx context.Context, target fileTarget, fill func(*columnar.Writer) error) (file manifest.File, err error) {
-	local := &localFile{create: func() (*os.File, error) { return s.Store.Draft(s.Dir) }}
+	local := &localFile{ctx: ctx, stage: s}
 	if s.Cache == 0 {
 		local.room = smallFileBytes
 	}
@@ -73,26 +73,43 @@ const smallFileBytes = 1 << 20
 
 // localFile stays in memory for as long as it fits its room.
 type localFile struct {
-	create func() (*os.File, error)
-	room   int
-	head   []byte
-	file   *os.File
+	ctx   context.Context
+	stage *Stage
+	room  int
+	head  []byte
+	file  *os.File
+	size  int64
 }
 
 func (l *localFile) Write(data []byte) (n int, err error) {
-	if l.file == nil && len(l.head)+len(data) <= l.room {
+	switch {
+	case l.file == nil && len(l.head)+len(data) <= l.room:
 		l.head = append(l.head, data...)
-		return len(data), nil
+	case l.stage.Retry == nil:
+		err = l.writeDraft(data)
+	default:
+		err = l.stage.Retry(l.ctx, func() error { return l.writeDraft(data) })
 	}
+	if err != nil {
+		return 0, err
+	}
+	l.size += int64(len(data))
+	return len(data), nil
+}
+
+// writeDraft can be repeated after an error.
+func (l *localFile) writeDraft(data []byte) (err error) {
 	if l.file == nil {
-		if l.file, err = l.create(); err == nil {
-			_, err = l.file.Write(l.head)
-		}
-		if err != nil {
-			return 0, err
+		if l.file, err = l.stage.Store.Draft(l.stage.Dir); err != nil {
+			return err
 		}
 	}
-	return l.file.Write(data)
+	if _, err := l.file.WriteAt(l.head, 0); err != nil {
+		return err
+	}
+	l.head = nil
+	_, err = l.file.WriteAt(data, l.size)
+	return err
 }
 
 func (l *localFile) content() io.ReadSeeker {

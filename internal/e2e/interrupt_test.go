@@ -147,6 +147,21 @@ func TestAnInterruptedInitKeepsNoRowsThatAFailoverHasLost(t *testing.T) {
 	}
 }
 
+func TestAColumnThatIsExcludedAfterAnInterruptedInitLeavesNoFile(t *testing.T) {
+	t.Parallel()
+	src := newPostgres(t)
+	src.runf("CREATE TABLE items (id int PRIMARY KEY, label text); INSERT INTO items SELECT g, '%s' || g FROM %s;", secret, src.series(50000))
+	l, init, proxy, _ := stalledInit(src, 3)
+	l.await(func() error {
+		return expect(len(l.keys(manifest.DataFolder("public.items"))) > 0, "no part is uploaded")
+	})
+	interrupt(init, proxy)
+	require.NotEmpty(t, l.filesHolding(secret))
+
+	l.configure("tables: {columns: {public.items: {label: exclude}}}").run("init")
+	require.Empty(t, l.filesHolding(secret))
+}
+
 func TestTeardownFreesTheSourceAfterAnInterruptedInit(t *testing.T) {
 	t.Parallel()
 	src := newPostgres(t).createItems("items", 20000)

@@ -106,6 +106,17 @@ func TestOrdinaryDDLBetweenSnapshotsHidesNothingMore(t *testing.T) {
 	}
 }
 
+func TestAPurgedTableIsNotTakenForAHiddenOneThatIsGone(t *testing.T) {
+	t.Parallel()
+	src := newMySQL(t).createItems("items", 1)
+	src.run("CREATE TABLE vault (code int PRIMARY KEY);")
+	l := newLake(src).configure("tables: {exclude: ['*.vault']}")
+	l.run("snapshot")
+	src.run("DROP TABLE vault;")
+	l.configure("tables: {columns: {'*.items': {label: exclude}}}").run("snapshot", "--purge-excluded")
+	require.Equal(t, manifest.Active, l.entry("items").Status)
+}
+
 func TestARenameDuringTheFirstLoadUncoversNoSecret(t *testing.T) {
 	t.Parallel()
 	src := newPostgres(t)
