@@ -122,7 +122,8 @@ func newSplitter(e *entry, size int64) *splitter {
 	if e.EstimatedRows > 0 {
 		rowBytes = max(e.EstimatedBytes/e.EstimatedRows, 32)
 	}
-	sp := &splitter{table: &e.SourceTable, target: max(source.RangeSize(e.EstimatedBytes, size)/rowBytes, 1)}
+	// Halving leaves ranges of down to half of the target, and each costs queries before any row is read.
+	sp := &splitter{table: &e.SourceTable, target: max(source.RangeSize(2*e.EstimatedBytes, size)/rowBytes, 1)}
 	for _, i := range e.Key[:e.ordered] {
 		c := e.Columns[i]
 		spec, _ := column.Parse(c.SourceType)
