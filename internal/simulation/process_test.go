@@ -164,6 +164,8 @@ func (p *process) draw(to service, op, key string) (f fault, delay time.Duration
 	case p.calm || p.dead:
 	case time.Now().Before(p.downUntil[to]):
 		return failBefore, delay
+	case p.crashesLoads && op == readOp && strings.HasSuffix(key, "/13"):
+		f, p.crashesLoads = crashBefore, false
 	case roll < p.crashRate:
 		f = pick(dice, crashBefore, crashAfter)
 	case roll < p.crashRate+p.failureRate:

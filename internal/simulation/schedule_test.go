@@ -30,6 +30,10 @@ type world struct {
 	rangeCount                        int
 	latency                           time.Duration
 	crashRate, failureRate, pauseRate float64
+	// Ranges take turns at so many ids, so a width that covers all in one round gives ranges in key order.
+	rangeWidth int
+	// crashesLoads is set until a process has crashed in a late range of a load, which the next one can resume.
+	crashesLoads bool
 
 	// mu is never held while time passes.
 	mu        sync.Mutex
@@ -91,10 +95,12 @@ func newWorld(seed uint64, dir string) (*world, *workload) {
 	load := &workload{Rand: w.random(1), identified: r.IntN(5) < 3}
 	w.db = &database{identified: load.identified, history: []*transaction{{tables: map[string]*table{}}}, grew: make(chan struct{})}
 	w.scaleDown, w.rangeCount, w.latency = pick[int64](r, 1, 1<<18, 1<<19, 1<<19), 1+r.IntN(3), pick[time.Duration](r, 5, 50, 300)*time.Millisecond
+	w.rangeWidth = 1
 	w.crashRate, w.failureRate, w.pauseRate = pick(r, 0, 0.001, 0.004), pick(r, 0, 0.005, 0.03), pick(r, 0, 0, 0.003)
 	memory, tables, rowCount := pick[int64](r, 4<<10, 1<<20, 1<<20), 2+r.IntN(2), pick(r, 2, 8, 8)
 	if r.IntN(8) == 0 {
-		load.padding, w.scaleDown, w.rangeCount, w.crashRate = 150, 1<<15, 6, 0.01
+		load.padding, w.scaleDown, w.rangeCount, w.crashRate = 150, 1<<15, 16, 0.002
+		w.rangeWidth, w.crashesLoads = pick(r, 1, 11), true
 		memory, tables, rowCount = 4<<10, 1+r.IntN(2), 40
 	}
 	w.settings = config.Config{

@@ -288,7 +288,7 @@ func (s *snapshot) Read(ctx context.Context, d *manifest.SourceTable, piece sour
 		return err
 	}
 	for _, r := range t.rows {
-		if id, _ := strconv.Atoi(r[idColumn]); strconv.Itoa(id%s.rangeCount) != string(piece) {
+		if id, _ := strconv.Atoi(r[idColumn]); strconv.Itoa(id/s.rangeWidth%s.rangeCount) != string(piece) {
 			continue
 		}
 		if slices.Contains(r, oversized) {
