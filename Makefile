@@ -40,7 +40,7 @@ test:
 test-engines:
 	go test -count 1 -timeout 20m -parallel 4 -tags engines -run '^TestEngines' ./internal/e2e/... ./internal/monitor ./cmd/lakefeed
 
-# Every benchmark, against throwaway servers. Needs micromamba or conda, and roughly 16 GB of memory and 30 GB of disk.
+# Every benchmark, against throwaway servers. Needs micromamba or conda, and roughly 16 GB of memory, 60 GB of disk and 90 minutes.
 # For a part of it: make bench ARGS='-suite headline -scale 0.1'; ARGS=-help lists the flags.
 bench:
 	go run ./internal/bench $(ARGS)

@@ -4,9 +4,11 @@ import (
 	"bytes"
 	"cmp"
 	"fmt"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"runtime/debug"
 	"strings"
 	"syscall"
 	"time"
@@ -27,6 +29,7 @@ type usage struct {
 
 // timed runs commands at once, from the first one's start to the last one's exit.
 func timed(timeout time.Duration, commands ...*exec.Cmd) (u usage) {
+	forgetOwnPeak()
 	began, deadline := time.Now(), time.After(timeout)
 	processes, logs := make([]*testserver.Process, len(commands)), make([]bytes.Buffer, len(commands))
 	for i, cmd := range commands {
@@ -48,8 +51,14 @@ func timed(timeout time.Duration, commands ...*exec.Cmd) (u usage) {
 	return u
 }
 
-// add counts a command that has ended. Linux starts a child's peak at its parent's, so no peak reads lower than
-// this program's own.
+// forgetOwnPeak keeps this program's peak out of its children's, which Linux starts at their parent's. What it holds
+// at the moment still counts.
+func forgetOwnPeak() {
+	debug.FreeOSMemory()
+	_ = os.WriteFile("/proc/self/clear_refs", []byte("5"), 0) // other systems have neither the file nor the need
+}
+
+// add counts a command that has ended.
 func (u *usage) add(cmd *exec.Cmd, log string) {
 	state := cmd.ProcessState
 	u.CPU += (state.UserTime() + state.SystemTime()).Seconds()
