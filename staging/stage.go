@@ -46,8 +46,9 @@ const (
 
 const (
 	// Work on rows larger than hugeRow runs alone, since it holds several copies of each.
-	hugeRow         = 8 << 20
-	memoryPerWorker = 32 << 20
+	hugeRow = 8 << 20
+	// A worker holds a whole row group of a wide table, in buffers with room to grow.
+	memoryPerWorker = 64 << 20
 	// remoteReads is how many reads of a remote store are worth having under way.
 	remoteReads = 16
 )
