@@ -82,17 +82,23 @@ func (a *tableAudit) run(ctx context.Context) (dataErr, metadataErr error) {
 	for _, object := range a.listing {
 		a.found[object.Key] = object
 	}
-	checked := make(chan error, 1)
-	go func() { checked <- a.checkMetadata(ctx) }()
+	var metadata sync.WaitGroup
+	metadata.Go(func() { metadataErr = a.checkMetadata(ctx) })
+	dataErr = a.checkFiles(ctx)
+	metadata.Wait()
+	return dataErr, metadataErr
+}
+
+func (a *tableAudit) checkFiles(ctx context.Context) error {
 	// Any error comes again where its list is needed.
 	_ = inParallel(ctx, listKeys(a.entry), func(ctx context.Context, key string) error {
 		_, err := a.lists.load(ctx, key)
 		return err
 	})
-	if dataErr = a.checkData(ctx); dataErr == nil {
-		dataErr = a.checkCopies(ctx)
+	if err := a.checkData(ctx); err != nil {
+		return err
 	}
-	return dataErr, <-checked
+	return a.checkCopies(ctx)
 }
 
 // checked remembers the tags under which objects were found to be right.

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/lakefeed/lakefeed/internal/source"
 	"golang.org/x/sync/errgroup"
 )
 
@@ -50,7 +51,7 @@ func (s signal) raise() {
 	}
 }
 
-// wait returns when the signal is raised, after the timeout, or with ctx's cause. A nil signal is never raised.
+// wait returns when the signal is raised, after the timeout, or with ctx's cause.
 func (s signal) wait(ctx context.Context, timeout time.Duration) error {
 	timer := time.NewTimer(timeout)
 	defer timer.Stop()
@@ -61,8 +62,6 @@ func (s signal) wait(ctx context.Context, timeout time.Duration) error {
 	}
 	return context.Cause(ctx)
 }
-
-func sleep(ctx context.Context, d time.Duration) error { return signal(nil).wait(ctx, d) }
 
 // retryPause is the pause after so many failures in a row.
 func retryPause(failures int) time.Duration {
@@ -82,7 +81,7 @@ func closed(done <-chan struct{}) bool {
 func withGrace(ctx context.Context) (context.Context, context.CancelFunc) {
 	graced, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	stop := context.AfterFunc(ctx, func() {
-		_ = sleep(graced, shutdownGrace) // it ends early only when graced does
+		_ = source.Sleep(graced, shutdownGrace) // it ends early only when graced does
 		cancel()
 	})
 	return graced, func() {

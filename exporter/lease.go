@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/lakefeed/lakefeed/internal/objstore"
+	"github.com/lakefeed/lakefeed/internal/source"
 	"github.com/lakefeed/lakefeed/manifest"
 )
 
@@ -84,7 +85,7 @@ func (l *lease) write(ctx context.Context, holder string) error {
 
 // keep renews the lease until ctx ends, or returns manifest.ErrFenced when a rival has it.
 func (l *lease) keep(ctx context.Context) error {
-	for pause := leaseRenewal; sleep(ctx, pause) == nil; {
+	for pause := leaseRenewal; source.Sleep(ctx, pause) == nil; {
 		attempt, cancel := context.WithTimeout(ctx, leaseRenewal)
 		err := l.write(attempt, l.holder)
 		cancel()
@@ -134,7 +135,7 @@ func (l *lease) while(ctx context.Context, requests func(context.Context) error)
 	defer cancel()
 	go func() {
 		defer cancel()
-		for l.check() == nil && sleep(ctx, l.left()) == nil {
+		for l.check() == nil && source.Sleep(ctx, l.left()) == nil {
 		}
 	}()
 	return requests(ctx)

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lakefeed/lakefeed/internal/objstore/memstore"
+	"github.com/lakefeed/lakefeed/internal/source"
 	"github.com/lakefeed/lakefeed/manifest"
 )
 
@@ -23,7 +24,7 @@ func TestARequestThatHangsIsCutOffBeforeARivalCanTakeTheLease(t *testing.T) {
 		go func() { _ = l.keep(renewing) }()
 
 		began := time.Now()
-		err = l.while(t.Context(), func(ctx context.Context) error { return sleep(ctx, time.Hour) })
+		err = l.while(t.Context(), func(ctx context.Context) error { return source.Sleep(ctx, time.Hour) })
 		require.ErrorIs(t, err, context.Canceled)
 		require.Equal(t, time.Minute+leaseTTL-leaseRenewal, time.Since(began))
 		require.ErrorIs(t, l.while(t.Context(), nil), errLeaseLapsed)

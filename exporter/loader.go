@@ -124,14 +124,10 @@ func (l *loader) loadOnce(read tableRead) (err error) {
 	p := result.plan
 	progress := l.session.tracker.StartLoad(p.name, read.rows)
 	defer progress.Done()
-	ranges, err := l.snapshot.Ranges(ctx, p.read)
-	if err != nil {
-		return err
-	}
 	at := l.snapshot.Position()
 	begun := resumePoint{
 		Init: read.load.from, From: at, Until: at, Origin: l.origin,
-		Time: l.snapshot.Time(), Plan: p.digest(), Fingerprint: p.found.Fingerprint, Ranges: ranges,
+		Time: l.snapshot.Time(), Plan: p.digest(), Fingerprint: p.found.Fingerprint,
 	}
 	set, dir, err := l.openRowSet(ctx, p, &begun, read.load.resumable)
 	if err != nil {
@@ -146,6 +142,7 @@ func (l *loader) loadOnce(read tableRead) (err error) {
 	}()
 
 	result.from, result.until, result.time, result.origin = at, at, l.snapshot.Time(), l.origin
+	ranges := begun.Ranges
 	if resumed, count, notes := set.Resumed(); resumed {
 		result.from, result.time, result.outcome = begun.From, begun.Time, manifest.Resumed
 		ranges = unnoted(begun.Ranges, notes)

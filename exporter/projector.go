@@ -11,6 +11,7 @@ import (
 	"github.com/lakefeed/lakefeed/catalog"
 	"github.com/lakefeed/lakefeed/internal/objstore"
 	"github.com/lakefeed/lakefeed/internal/problem"
+	"github.com/lakefeed/lakefeed/internal/source"
 	"github.com/lakefeed/lakefeed/manifest"
 )
 
@@ -158,7 +159,7 @@ func (p *projector) run(ctx context.Context) {
 		p.done()
 		if err != nil {
 			// Commits that keep coming do not hasten the next try.
-			_ = sleep(ctx, min(retryPause(failures), leaseRenewal)) // the loop looks at ctx
+			_ = source.Sleep(ctx, min(retryPause(failures), leaseRenewal)) // the loop looks at ctx
 			pause = 0
 		}
 	}
@@ -173,17 +174,14 @@ func (p *projector) attempt(ctx context.Context) error {
 
 	var unfinished map[string]bool
 	var mirrorErr, catalogErr error
-	mirrored := make(chan struct{})
-	go func() {
-		defer close(mirrored)
-		unfinished, mirrorErr = p.mirror.sync(ctx, p.mirror.refreshes(p.mirrored, target.m, recheck))
-	}()
+	var mirroring sync.WaitGroup
+	mirroring.Go(func() { unfinished, mirrorErr = p.mirror.sync(ctx, p.mirror.refreshes(p.mirrored, target.m, recheck)) })
 	catalogErr = p.openCatalog(ctx, reopen)
 	reopen = reopen && catalogErr != nil
 	if catalogErr == nil && p.catalog != nil {
 		// A Hive table is read from a folder, which therefore comes first.
 		if p.registered.Format == manifest.HiveFormat {
-			<-mirrored
+			mirroring.Wait()
 		}
 		if relist {
 			p.catalog.Forget()
@@ -192,7 +190,7 @@ func (p *projector) attempt(ctx context.Context) error {
 			catalogErr = fmt.Errorf("the catalog is not up to date: %w", err)
 		}
 	}
-	<-mirrored
+	mirroring.Wait()
 	p.mirrored = target.m
 	err := errors.Join(mirrorErr, catalogErr)
 	projection := manifest.Projection{Commit: target.m.Commit, ConsistentAsOf: target.m.UpdatedAt}

@@ -2,7 +2,6 @@ package exporter
 
 import (
 	"context"
-	"slices"
 
 	"golang.org/x/sync/semaphore"
 
@@ -52,13 +51,4 @@ func (r *reader) read(ctx context.Context, p *plan, pieces []source.Range, progr
 	}
 	defer r.connections.Release(int64(ranges.Parallel))
 	return use(ranges)
-}
-
-// unnoted returns the ranges that have none of the notes.
-func unnoted(pieces []source.Range, notes []string) []source.Range {
-	notes = slices.Sorted(slices.Values(notes))
-	return slices.DeleteFunc(slices.Clone(pieces), func(piece source.Range) bool {
-		_, noted := slices.BinarySearch(notes, rangeNote(piece))
-		return noted
-	})
 }

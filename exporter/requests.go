@@ -10,6 +10,7 @@ import (
 
 	"github.com/lakefeed/lakefeed/internal/objstore"
 	"github.com/lakefeed/lakefeed/internal/problem"
+	"github.com/lakefeed/lakefeed/internal/source"
 	"github.com/lakefeed/lakefeed/manifest"
 )
 
@@ -105,7 +106,7 @@ func (w *writer) readRequests(ctx context.Context, seen map[string]bool) (tasks 
 }
 
 func (s *session) pollRequests(ctx context.Context, seen map[string]bool) {
-	for sleep(ctx, requestPoll) == nil {
+	for source.Sleep(ctx, requestPoll) == nil {
 		// A store that fails is reported by the requests that matter more.
 		if tasks, _ := s.readRequests(ctx, seen); len(tasks) > 0 {
 			s.post(func(l *letters) { l.requests = append(l.requests, tasks...) })

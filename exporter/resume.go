@@ -89,17 +89,33 @@ type resumePoint struct {
 // rangeNote stands for a range in the state folder. The range itself may hold key values.
 func rangeNote(piece source.Range) string { return manifest.Hash([]byte(piece)) }
 
-// openRowSet returns a set for the table's rows. During init a large keyed table's set lives in a folder of its own;
-// if that has rows of the same table from an earlier try, point is changed to how those were read.
+// unnoted returns the ranges that have none of the notes.
+func unnoted(pieces []source.Range, notes []string) []source.Range {
+	notes = slices.Sorted(slices.Values(notes))
+	return slices.DeleteFunc(slices.Clone(pieces), func(piece source.Range) bool {
+		_, noted := slices.BinarySearch(notes, rangeNote(piece))
+		return noted
+	})
+}
+
+// openRowSet returns a set for the table's rows, and gives point the table's ranges. During init a large keyed table's
+// set lives in a folder of its own; if that has rows of the same table from an earlier try, point is changed to how
+// those were read.
 func (l *loader) openRowSet(ctx context.Context, p *plan, point *resumePoint, resumable bool) (set *staging.RowSet, dir string, err error) {
 	hashedKey := slices.ContainsFunc(p.schema.Key, func(column int) bool { return p.schema.Columns[column].Hashed })
 	// Without an ID, ranges are by key value, and those of a hashed key must not be written down.
-	if !resumable || len(p.schema.Key) == 0 || len(point.Ranges) == 1 || hashedKey && p.found.ID == "" {
-		return l.stage.NewRowSet(p.schema), "", nil
-	}
+	resumable = resumable && len(p.schema.Key) > 0 && (!hashedKey || p.found.ID != "")
 	dir = filepath.Join(l.resumeDir, manifest.Hash([]byte(p.name)))
-	if set, err = l.resume(ctx, p, point, dir); set != nil || err != nil {
-		return set, dir, err
+	if resumable {
+		if set, err = l.resume(ctx, p, point, dir); set != nil || err != nil {
+			return set, dir, err
+		}
+	}
+	if point.Ranges, err = l.snapshot.Ranges(ctx, p.read); err != nil {
+		return nil, "", err
+	}
+	if !resumable || len(point.Ranges) == 1 {
+		return l.stage.NewRowSet(p.schema), "", nil
 	}
 	if err := errors.Join(os.RemoveAll(dir), os.MkdirAll(dir, 0o700), point.save(dir)); err != nil {
 		return nil, "", stateError(err)

@@ -3,6 +3,8 @@ package exporter
 import (
 	"context"
 	"time"
+
+	"github.com/lakefeed/lakefeed/internal/source"
 )
 
 // awaitStep returns when the next step is due.
@@ -16,7 +18,7 @@ func (s *session) awaitStep(ctx context.Context) error {
 			return context.Cause(ctx)
 		}
 		// Each of thousands of loads wakes the session as it ends, and each look goes over all of them.
-		if err := sleep(ctx, min(10*took, 20*time.Millisecond, time.Until(due))); err != nil {
+		if err := source.Sleep(ctx, min(10*took, 20*time.Millisecond, time.Until(due))); err != nil {
 			return err
 		}
 		if err := s.wake.wait(ctx, time.Until(due)); err != nil {

@@ -167,7 +167,7 @@ func (s *session) sourceFailed(ctx context.Context, err error) error {
 // identity fails the application's updates for as long as it is published, so that waits for no step.
 func (s *session) watchSource(ctx context.Context) {
 	var measuredAt time.Time
-	for pause := time.Duration(0); sleep(ctx, pause) == nil; {
+	for pause := time.Duration(0); source.Sleep(ctx, pause) == nil; {
 		began := time.Now()
 		// The session meets any failure here on its own, and reports it.
 		found, err := s.source.Discover(ctx)

@@ -12,6 +12,7 @@ import (
 	"github.com/lakefeed/lakefeed/internal/monitor"
 	"github.com/lakefeed/lakefeed/internal/objstore"
 	"github.com/lakefeed/lakefeed/internal/problem"
+	"github.com/lakefeed/lakefeed/internal/source"
 	"github.com/lakefeed/lakefeed/manifest"
 )
 
@@ -87,7 +88,7 @@ func (w *writer) whileLeased(ctx context.Context, work func(context.Context) err
 			failures = 0
 		}
 		w.health.note("export", err)
-		if err := sleep(ctx, retryPause(failures)); err != nil {
+		if err := source.Sleep(ctx, retryPause(failures)); err != nil {
 			return err
 		}
 	}
@@ -170,7 +171,7 @@ func (w *writer) acquire(ctx context.Context) (acquired bool, err error) {
 		if w.goal != untilStopped && w.goal != untilAnswered && time.Since(began) > leaseTTL+leaseRenewal {
 			return false, problem.New("the lake already has a writer: %s", rival).WithTry("stop it, or let it finish")
 		}
-		if err := sleep(ctx, standbyPoll/2); err != nil {
+		if err := source.Sleep(ctx, standbyPoll/2); err != nil {
 			return false, err
 		}
 		if err := w.lease.look(ctx); err != nil {
@@ -231,7 +232,7 @@ func (w *writer) retryRequest(ctx context.Context, _ objstore.Op, _ string, call
 			return problem.New("the store has been unavailable for %v: %w", storePatience, err).WithTry("run the command again once it is back; nothing is lost")
 		}
 		w.health.note("storage", err)
-		if sleep(ctx, min(retryPause(failures), leaseRenewal)) != nil {
+		if source.Sleep(ctx, min(retryPause(failures), leaseRenewal)) != nil {
 			return err
 		}
 	}

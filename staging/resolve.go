@@ -11,6 +11,7 @@ import (
 
 	"github.com/lakefeed/lakefeed/internal/rows"
 	"github.com/lakefeed/lakefeed/manifest"
+	"github.com/lakefeed/lakefeed/staging/filecache"
 	"github.com/lakefeed/lakefeed/staging/spill"
 )
 
@@ -75,7 +76,7 @@ func (s *Stage) resolveEdits(ctx context.Context, t *Table, edits *editSorter, f
 		parallel = 1
 	case s.Cache > 0 && summary.Bytes < s.GroupBytes:
 		// Few changes wait for the store more than for a processor.
-		parallel = max(parallel, remoteReads)
+		parallel = max(parallel, filecache.ParallelReads)
 	}
 	// Ranges differ in their work, so each resolver takes several, in rising order.
 	const rangesEach = 4

@@ -49,8 +49,6 @@ const (
 	hugeRow = 8 << 20
 	// A worker holds a whole row group of a wide table, in buffers with room to grow.
 	memoryPerWorker = 64 << 20
-	// remoteReads is how many reads of a remote store are worth having under way.
-	remoteReads = 16
 )
 
 // Options configure a Stage. Of them, only Compression, PartBytes and GroupBytes show in the files.
@@ -101,7 +99,7 @@ func New(o Options) (*Stage, error) {
 func (s *Stage) Background() *Stage {
 	other := *s
 	other.workers = semaphore.NewWeighted(int64(s.Workers))
-	other.transfers = semaphore.NewWeighted(int64(s.Workers + remoteReads))
+	other.transfers = semaphore.NewWeighted(int64(s.Workers + filecache.ParallelReads))
 	return &other
 }
 

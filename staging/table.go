@@ -49,7 +49,7 @@ func (s *Stage) Open(ctx context.Context, path string, schema *manifest.Schema, 
 }
 
 func (s *Stage) loadList(ctx context.Context, key string) (*manifest.FileList, error) {
-	if s.LoadList != nil && key != "" {
+	if s.LoadList != nil {
 		return s.LoadList(ctx, key)
 	}
 	return manifest.LoadFileList(ctx, s.Store, key)

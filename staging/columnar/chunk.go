@@ -34,18 +34,6 @@ func (p *openPage) addValue(value []byte) {
 	p.plain = append(p.plain, value...)
 }
 
-func (p *openPage) addCell(cell rows.Cell) {
-	switch {
-	case p.list:
-		p.addList(cell)
-	case cell.State == rows.Present:
-		p.levels = append(p.levels, levelValue)
-		p.addValue(cell.Value)
-	default:
-		p.levels = append(p.levels, levelNull)
-	}
-}
-
 func (p *openPage) addList(cell rows.Cell) {
 	switch {
 	case cell.State != rows.Present:

@@ -128,7 +128,12 @@ func spread(pages []openPage, row rows.Row) {
 		switch size := int(row[at]) - present; {
 		case p.list || size >= longHeader-present:
 			cell, rest := row[at:].Next()
-			p.addCell(cell)
+			if p.list {
+				p.addList(cell)
+			} else {
+				p.levels = append(p.levels, levelValue)
+				p.addValue(cell.Value)
+			}
 			at = len(row) - len(rest)
 		case size < 0:
 			p.levels = append(p.levels, levelNull)

@@ -48,7 +48,7 @@ type Cache struct {
 
 // New returns a cache of up to limit bytes in dir. With a limit of 0 it reads straight from the store.
 func New(store objstore.Store, dir string, limit int64) *Cache {
-	c := &Cache{store: store, dir: dir, limit: limit, requests: semaphore.NewWeighted(parallelPrefetches)}
+	c := &Cache{store: store, dir: dir, limit: limit, requests: semaphore.NewWeighted(ParallelReads)}
 	c.entries, _ = simplelru.NewLRU(math.MaxInt, func(_ string, e *entry) { // the size is valid
 		c.size -= e.size
 		_ = os.Remove(e.path) // a leftover goes when the folder is next cleared

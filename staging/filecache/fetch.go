@@ -13,8 +13,9 @@ import (
 
 const (
 	// An extent takes about as long to transfer as a request takes to begin.
-	extentBlocks       = 16
-	parallelPrefetches = 16
+	extentBlocks = 16
+	// ParallelReads is how many reads of a remote store are worth having under way.
+	ParallelReads = 16
 	// Larger reads are whole row groups on their way into a new file, and are not kept.
 	maxKeptRead = 4 * blockSize
 )
