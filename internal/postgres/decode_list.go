@@ -49,29 +49,49 @@ func binaryList(element decoder) decoder {
 
 // textList decodes an array as the server prints it, such as {1,NULL,"a \"b\""}.
 func textList(element decoder, delimiter byte) decoder {
-	var unquoted []byte
-	return func(row rows.Row, value []byte) (_ rows.Row, err error) {
+	parser := arrayParser{delimiter: delimiter}
+	return func(row rows.Row, value []byte) (rows.Row, error) {
 		if err := checkListShape(value); err != nil {
 			return row, err
 		}
 		start := len(row)
-		for rest := value[1 : len(value)-1]; len(rest) > 0 && err == nil; rest = rest[min(1, len(rest)):] {
-			if rest[0] == '"' {
-				if unquoted, rest, err = unquote(unquoted, rest[1:]); err == nil {
-					row, err = element(row, unquoted)
-				}
-				unquoted = release(unquoted)
-				continue
-			}
-			item, _, _ := bytes.Cut(rest, []byte{delimiter})
-			if rest = rest[len(item):]; string(item) == "NULL" {
+		err := parser.each(value, func(text []byte, null bool) (err error) {
+			if null {
 				row = rows.AppendNull(row)
 			} else {
-				row, err = element(row, item)
+				row, err = element(row, text)
 			}
-		}
+			return err
+		})
 		return seal(row, start), err
 	}
+}
+
+// arrayParser reads the text of arrays of any shape, such as [0:0][1:2]={{NULL,"a b"}}.
+type arrayParser struct {
+	delimiter byte
+	unquoted  []byte
+}
+
+// each visits the elements in order. An element's text is valid only during its visit.
+func (p *arrayParser) each(array []byte, visit func(text []byte, null bool) error) (err error) {
+	// The server quotes an element that has a brace, so bare braces only give the shape.
+	_, rest, _ := bytes.Cut(array, []byte("{"))
+	for rest = bytes.TrimRight(rest, "}"); len(rest) > 0 && err == nil; {
+		if quoted, ok := bytes.CutPrefix(bytes.TrimLeft(rest, "{"), []byte(`"`)); ok {
+			if p.unquoted, rest, err = unquote(p.unquoted, quoted); err == nil {
+				err = visit(p.unquoted, false)
+			}
+			p.unquoted = release(p.unquoted)
+			_, rest, _ = bytes.Cut(rest, []byte{p.delimiter})
+			continue
+		}
+		var text []byte
+		text, rest, _ = bytes.Cut(rest, []byte{p.delimiter})
+		text = bytes.TrimLeft(bytes.TrimRight(text, "}"), "{")
+		err = visit(text, string(text) == "NULL")
+	}
+	return err
 }
 
 func checkListShape(value []byte) error {

@@ -1,7 +1,6 @@
 package postgres
 
 import (
-	"bytes"
 	"slices"
 
 	"github.com/jackc/pgx/v5/pgtype"
@@ -40,7 +39,7 @@ func (t *followedTable) watchLabels(w *watch) {
 		if column.Type.List {
 			inspect = eachElement(check)
 		} else if described.lake.List {
-			inspect = eachPrintedElement(check)
+			inspect = eachPrintedElement(check, described.delimiter)
 		}
 		c := &t.codecs[i]
 		c.binary, c.text = inspecting(c.binary, inspect), inspecting(c.text, inspect)
@@ -75,23 +74,16 @@ func eachElement(visit func([]byte)) func(list []byte) {
 	}
 }
 
-// eachPrintedElement is eachElement for the text of an array of any shape, such as [0:0][1:2]={{NULL,"a b"}}.
-func eachPrintedElement(visit func([]byte)) func(array []byte) {
-	const punctuation = "{,}"
-	var unquoted []byte
+// eachPrintedElement is eachElement for an array that is kept as text.
+func eachPrintedElement(visit func([]byte), delimiter byte) func(array []byte) {
+	parser := arrayParser{delimiter: delimiter}
 	return func(array []byte) {
-		_, rest, _ := bytes.Cut(array, []byte("{"))
-		for rest = bytes.TrimLeft(rest, punctuation); len(rest) > 0; rest = bytes.TrimLeft(rest, punctuation) {
-			if rest[0] == '"' {
-				unquoted, rest, _ = unquote(unquoted[:0], rest[1:]) // Without its closing quote, nothing is left.
-				visit(unquoted)
-				continue
+		// Only an unclosed quote fails, which the server never prints.
+		_ = parser.each(array, func(text []byte, null bool) error {
+			if !null {
+				visit(text)
 			}
-			end := max(bytes.IndexAny(rest, punctuation), 1)
-			if string(rest[:end]) != "NULL" {
-				visit(rest[:end])
-			}
-			rest = rest[end:]
-		}
+			return nil
+		})
 	}
 }
