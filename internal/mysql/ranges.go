@@ -40,13 +40,19 @@ func selectWhere(table *manifest.SourceTable, hint, columns, condition string) s
 
 func placeholder(i int) string { return "{" + strconv.Itoa(i) + "}" }
 
+// rangeSize is the size that a table's ranges aim at. The table counts double, since halving leaves ranges of down to
+// half of that size, and each costs queries before any row is read.
+func (snap *snapshot) rangeSize(e *entry) int64 {
+	return source.RangeSize(2*e.EstimatedBytes, snap.source.rangeBytes)
+}
+
 // Ranges looks at the table as it is now, and so takes none of the snapshot's connections.
 func (snap *snapshot) Ranges(ctx context.Context, table *manifest.SourceTable) ([]source.Range, error) {
 	e, err := snap.entry(table)
 	if err != nil {
 		return nil, snap.explain(table, err)
 	}
-	sp := newSplitter(e, snap.source.rangeBytes)
+	sp := newSplitter(e, snap.rangeSize(e))
 	// The index would give the same estimate as the catalog.
 	if len(sp.key) == 0 || sp.fits(e.EstimatedRows) {
 		return []source.Range{wholeTable}, nil
@@ -122,8 +128,7 @@ func newSplitter(e *entry, size int64) *splitter {
 	if e.EstimatedRows > 0 {
 		rowBytes = max(e.EstimatedBytes/e.EstimatedRows, 32)
 	}
-	// Halving leaves ranges of down to half of the target, and each costs queries before any row is read.
-	sp := &splitter{table: &e.SourceTable, target: max(source.RangeSize(2*e.EstimatedBytes, size)/rowBytes, 1)}
+	sp := &splitter{table: &e.SourceTable, target: max(size/rowBytes, 1)}
 	for _, i := range e.Key[:e.ordered] {
 		c := e.Columns[i]
 		spec, _ := column.Parse(c.SourceType)

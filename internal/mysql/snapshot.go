@@ -85,7 +85,7 @@ func (snap *snapshot) cover(o *opening, names []statement.Name) (pieces int) {
 		if e := snap.before.byName[snap.server.fold(name.String())]; e != nil && e.Unfit == nil && !snap.covered[name] {
 			snap.covered[name], o.tables = true, append(o.tables, name)
 			// Statistics lag behind a bulk load, so even a table that seems small gets two.
-			pieces += 2 + int(e.EstimatedBytes/source.RangeSize(e.EstimatedBytes, snap.source.rangeBytes))
+			pieces += 2 + int(e.EstimatedBytes/snap.rangeSize(e))
 		}
 	}
 	return max(pieces, 1)
