@@ -37,35 +37,36 @@ func (s *Source) identify(ctx context.Context, conn *pgconn.PgConn) (identity, l
 
 // CheckContinuity implements source.Source. While another connection has the slot, the landmark is left to Follow.
 func (s *Source) CheckContinuity(ctx context.Context, identity string, from source.Position, landmark source.Landmark) error {
-	err := s.proveContinuity(ctx, source.Stream{Identity: identity, From: from, Landmark: landmark})
+	conn, err := s.connectReplication(ctx)
+	if err != nil {
+		return err
+	}
+	defer hangUp(conn)
+	_, err = s.proveContinuity(ctx, conn, source.Stream{Identity: identity, From: from, Landmark: landmark})
 	if hasCode(err, codeInUse) {
 		return nil
 	}
 	return err
 }
 
-func (s *Source) proveContinuity(ctx context.Context, stream source.Stream) error {
-	conn, err := s.connectReplication(ctx)
-	if err != nil {
-		return err
-	}
-	defer hangUp(conn)
-	if _, err := s.checkHistory(ctx, conn, stream.Identity, stream.From); err != nil {
-		return err
+// proveContinuity returns where the server's WAL ends. It closes the connection if it has to search for the landmark.
+func (s *Source) proveContinuity(ctx context.Context, conn *pgconn.PgConn, stream source.Stream) (end lsn, err error) {
+	if end, err = s.checkHistory(ctx, conn, stream.Identity, stream.From); err != nil {
+		return 0, err
 	}
 	confirmed, err := s.checkSlot(ctx, stream.From)
 	if err != nil {
-		return err
+		return 0, err
 	}
 	started, proved, err := s.serverStart(ctx)
 	if proved || err != nil {
-		return err
+		return end, err
 	}
 	if err := s.checkLandmark(ctx, conn, confirmed, stream); err != nil {
-		return err
+		return 0, err
 	}
 	s.provedStart.Store(started)
-	return nil
+	return end, nil
 }
 
 // serverStart returns when the server was started, and whether the landmark has been found on it since.

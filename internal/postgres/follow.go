@@ -87,19 +87,16 @@ func (s *Source) explainStream(ctx context.Context, err error) error {
 }
 
 func (s *Source) startFollowing(ctx context.Context, stream source.Stream, handler source.Handler) (*follower, error) {
-	_, proved, err := s.serverStart(ctx)
-	if err == nil && !proved {
-		err = s.proveContinuity(ctx, stream)
-	}
-	if err != nil {
-		return nil, err
-	}
 	conn, err := s.connectReplication(ctx)
 	if err != nil {
 		return nil, err
 	}
 	defer hangUp(conn)
-	end, err := s.checkHistory(ctx, conn, stream.Identity, stream.From)
+	end, err := s.proveContinuity(ctx, conn, stream)
+	if err == nil && conn.IsClosed() {
+		// The next connection needs no search for the landmark, unless it leads to a server that has started since.
+		return s.startFollowing(ctx, stream, handler)
+	}
 	if err == nil {
 		err = s.requireAsynchronous(ctx)
 	}
