@@ -21,7 +21,7 @@ type catalog struct {
 	byID        map[string]described
 	publication *publication
 	types       typeSet
-	// histories and names are of the objects that values of those types can name.
+	// histories and names are of the objects that values in published tables can name.
 	histories map[uint32]nameHistory
 	names     map[string]bool
 }
@@ -74,7 +74,8 @@ func (s *Source) readCatalog(ctx context.Context, conn *pgx.Conn) (*catalog, err
 		return nil, err
 	}
 	if cached := s.catalog.Load(); cached != nil && cached.version == c.version {
-		if now, err := loadHistories(ctx, conn, cached.types); err != nil || maps.EqualFunc(now, cached.histories, slices.Equal) {
+		now, err := loadHistories(ctx, conn, slices.Collect(maps.Keys(cached.histories)))
+		if err != nil || maps.EqualFunc(now, cached.histories, slices.Equal) {
 			return cached, err
 		}
 	}
@@ -84,7 +85,7 @@ func (s *Source) readCatalog(ctx context.Context, conn *pgx.Conn) (*catalog, err
 	}
 	if err == nil {
 		c.publication, c.types = d.publication, d.types
-		err = c.loadNames(ctx, conn)
+		err = c.loadNames(ctx, conn, d.namingTypes(trees))
 		d.histories = c.histories
 	}
 	if err == nil {

@@ -48,17 +48,33 @@ func (h nameHistory) extends(earlier nameHistory) bool {
 	return len(earlier) > 0 && slices.Contains(h, earlier[0])
 }
 
-// loadHistories gives one for each of the types that prints names.
-func loadHistories(ctx context.Context, q querier, types typeSet) (map[uint32]nameHistory, error) {
-	histories := map[uint32]nameHistory{}
-	for oid, kind := range objectKinds {
-		if types[oid] == nil {
-			continue
+// namingTypes lists the types that print names in tables that can be exported. A table outside the publication needs no
+// history, since it is loaded anew when it joins.
+func (d *describer) namingTypes(trees []*tree) (oids []uint32) {
+	used := typeSet{}
+	for _, t := range trees {
+		if membership, _ := d.publication.membership(t.root()); membership != "" || d.options.SnapshotOnly {
+			for _, a := range t.attributes {
+				used.include(a.Type, d.types)
+			}
 		}
+	}
+	for oid := range objectKinds {
+		if used[oid] != nil {
+			oids = append(oids, oid)
+		}
+	}
+	return oids
+}
+
+// loadHistories gives one for each of these keys of objectKinds. Each costs a scan of a catalog.
+func loadHistories(ctx context.Context, q querier, types []uint32) (map[uint32]nameHistory, error) {
+	histories := map[uint32]nameHistory{}
+	for _, oid := range types {
 		var sums []string
 		err := q.QueryRow(ctx, fmt.Sprintf(`SELECT ARRAY(
 			SELECT (sum(hashtextextended(name, oid::int8)) OVER (ORDER BY oid))::text FROM %s AND oid >= 16384
-			ORDER BY oid DESC LIMIT %d)`, kind.objects(), maxCreations)).Scan(&sums)
+			ORDER BY oid DESC LIMIT %d)`, objectKinds[oid].objects(), maxCreations)).Scan(&sums)
 		if err != nil {
 			return nil, err
 		}
@@ -72,9 +88,9 @@ func loadHistories(ctx context.Context, q querier, types typeSet) (map[uint32]na
 	return histories, nil
 }
 
-// loadNames makes the names that the catalog's types print a part of their spelling, and lists them for the watch.
-func (c *catalog) loadNames(ctx context.Context, q querier) (err error) {
-	if c.histories, err = loadHistories(ctx, q, c.types); err != nil {
+// loadNames makes the names that these types print a part of their spelling, and lists them for the watch.
+func (c *catalog) loadNames(ctx context.Context, q querier, types []uint32) (err error) {
+	if c.histories, err = loadHistories(ctx, q, types); err != nil {
 		return err
 	}
 	c.names = map[string]bool{}

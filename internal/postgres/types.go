@@ -116,6 +116,17 @@ func (t *pgType) inner() []uint32 {
 	return slices.DeleteFunc(append([]uint32{t.Domain, t.Element}, t.Parts...), func(oid uint32) bool { return oid == 0 })
 }
 
+// include adds a type of a larger set, and all that it is made of.
+func (set typeSet) include(oid uint32, from typeSet) {
+	if set[oid] != nil {
+		return
+	}
+	set[oid] = from[oid]
+	for _, inner := range from[oid].inner() {
+		set.include(inner, from)
+	}
+}
+
 // resolve maps a column's type and modifier to the lake.
 func (set typeSet) resolve(oid uint32, modifier int32) columnType {
 	result := columnType{oid: oid, lake: manifest.Type{Kind: manifest.String}, spelling: set.spelling(oid)}
