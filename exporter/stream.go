@@ -102,6 +102,18 @@ func (s *session) stopStream() {
 	}
 }
 
+// releaseLog is for a writer that ends. One that goes on frees the log with its next commits.
+func (s *session) releaseLog(ctx context.Context) {
+	if !s.followsLog() {
+		return
+	}
+	patient, cancel := context.WithTimeout(ctx, sourcePatience)
+	defer cancel()
+	if err := s.source.ReleaseLog(patient); err != nil && ctx.Err() == nil {
+		s.log.Warn("the source keeps the log that was read until the next run", "error", err)
+	}
+}
+
 // awaitedPositions are those that loads and tasks wait for.
 func (s *session) awaitedPositions() (positions []manifest.Position) {
 	seen := map[manifest.Position]bool{"": true}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/lakefeed/lakefeed/internal/problem"
@@ -220,6 +221,9 @@ func (s *session) finishTasks(ctx context.Context) (goalMet bool, err error) {
 // finishGoal leaves the lake tidy, unless that brings damage to light which another step has to mend.
 func (s *session) finishGoal(ctx context.Context, t *task) (goalMet bool, err error) {
 	s.stopStream()
+	var releasing sync.WaitGroup
+	defer releasing.Wait()
+	releasing.Go(func() { s.releaseLog(ctx) })
 	err = s.projector.await(ctx)
 	if t.err == nil && t.Kind != verifyRequest {
 		if s.mail.damageWaiting() && s.hasSource() && s.mendings < maxAttempts {

@@ -179,6 +179,9 @@ func (s *Source) logFiles(ctx context.Context, v *server) ([]position.File, erro
 	return files, err
 }
 
+// ReleaseLog implements source.Source. The server expires its binlog whoever has read it.
+func (*Source) ReleaseLog(context.Context) error { return nil }
+
 // Usage implements source.Source. The retained log is what has to outlive the server's expiry for the lake to go on.
 // With GTIDs it is known only once this Source has followed from the acknowledged position.
 func (s *Source) Usage(ctx context.Context, acknowledged source.Position) (usage source.Usage, err error) {

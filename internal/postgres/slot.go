@@ -181,6 +181,17 @@ func (s *Source) createSlot(ctx context.Context, conn *pgconn.PgConn, name, opti
 	return created, s.explain("create a replication slot", err)
 }
 
+// ReleaseLog implements source.Source. Each acknowledgement lets the server give up WAL only as far as the first point
+// after the previous one at which decoding can restart. So it would keep a backlog that one commit has drained until
+// the next stream, and then decode it again. Advancing the slot to where it is skims that WAL for the last such point.
+func (s *Source) ReleaseLog(ctx context.Context) error {
+	_, err := s.pool.Exec(ctx, `
+		SELECT pg_replication_slot_advance(slot_name, confirmed_flush_lsn) FROM pg_replication_slots
+		WHERE slot_name = $1 AND NOT active AND confirmed_flush_lsn - restart_lsn > pg_size_bytes(current_setting('wal_segment_size'))`,
+		s.options.Slot)
+	return s.explain("free the slot's WAL", err)
+}
+
 // dropSlot ends the process that holds the lake's slot, if any, and drops it.
 func (s *Source) dropSlot(ctx context.Context) error {
 	for deadline := time.Now().Add(slotWait); ; {

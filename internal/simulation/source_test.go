@@ -241,6 +241,8 @@ func (c *connection) Now(ctx context.Context) (now source.Position, err error) {
 	return now, err
 }
 
+func (*connection) ReleaseLog(context.Context) error { return nil }
+
 func (c *connection) Usage(ctx context.Context, _ source.Position) (source.Usage, error) {
 	now, err := c.Now(ctx)
 	return source.Usage{End: now}, err

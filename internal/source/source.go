@@ -18,8 +18,9 @@ type Position = manifest.Position
 // Landmark tells the history that led to a position from any other.
 type Landmark = manifest.Landmark
 
-// DefaultRangeBytes keeps each read of a snapshot short, and the reads of a table many.
-const DefaultRangeBytes = 24 << 20
+// DefaultRangeBytes keeps each read of a snapshot short, and the reads of a table many. A load in key order holds a
+// dozen or more ranges at once, which have to fit well within the sort's memory.
+const DefaultRangeBytes = 12 << 20
 
 // RangeSize is the size that a table's ranges aim at. A middling table gets smaller ones than the limit, so that it
 // too is read on all connections, and they end together.
@@ -93,6 +94,9 @@ type Source interface {
 	// Now returns a position that includes every transaction committed so far. Follow reaches it promptly, even if
 	// nothing else is written.
 	Now(ctx context.Context) (Position, error)
+	// ReleaseLog frees the log that the source still keeps from before the acknowledged position, after Follow has
+	// returned. It acknowledges nothing.
+	ReleaseLog(ctx context.Context) error
 	// Usage measures the log against an acknowledged position, and writes nothing.
 	Usage(ctx context.Context, acknowledged Position) (Usage, error)
 
@@ -174,7 +178,7 @@ type Snapshot interface {
 	// Position may be empty with Options.SnapshotOnly.
 	Position() Position
 	Time() time.Time
-	// Ranges splits a table into at least one piece, each of some tens of megabytes.
+	// Ranges splits a table into at least one piece, each of some megabytes.
 	Ranges(ctx context.Context, table *manifest.SourceTable) ([]Range, error)
 	// Read emits the complete rows of one range, in any order. It fails with ErrChanged if the table is not as
 	// described or cannot be read as of the snapshot, and with a *MisfitError or ErrRowTooLarge for a bad row.
