@@ -60,7 +60,8 @@ func (s *session) applyChanges(ctx context.Context, d *draft, got *received) err
 	}
 
 	all := slices.Collect(maps.Values(updates))
-	err = inParallel(ctx, all, func(ctx context.Context, u *update) error {
+	err = eachTable(ctx, all, func(ctx context.Context, u *update, holds func(int64)) error {
+		holds(u.foldCost(true))
 		err := s.perform(ctx, d.m, u)
 		if isTableFault(err) {
 			u.err, err = err, nil

@@ -10,6 +10,7 @@ import (
 
 	"github.com/lakefeed/lakefeed/internal/source"
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
 )
 
 func sortedKeys[V any](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }
@@ -22,6 +23,24 @@ func inParallel[T any](ctx context.Context, items []T, do func(context.Context, 
 // requestEach is inParallel for work that holds no rows, and only waits for the store.
 func requestEach[T any](ctx context.Context, items []T, do func(context.Context, T) error) error {
 	return fanOut(ctx, parallelRequests, items, do)
+}
+
+// eachTable is inParallel for work on tables' rows, whose size it tells with holds once that is known. Small tables
+// mostly wait for the store, so more of them go at once.
+func eachTable[T any](ctx context.Context, items []T, do func(ctx context.Context, item T, holds func(bytes int64)) error) error {
+	large := semaphore.NewWeighted(parallelTables)
+	return requestEach(ctx, items, func(ctx context.Context, item T) error {
+		if err := large.Acquire(ctx, 1); err != nil {
+			return err
+		}
+		release := sync.OnceFunc(func() { large.Release(1) })
+		defer release()
+		return do(ctx, item, func(bytes int64) {
+			if bytes <= smallTableBytes {
+				release()
+			}
+		})
+	})
 }
 
 func fanOut[T any](ctx context.Context, limit int, items []T, do func(context.Context, T) error) error {

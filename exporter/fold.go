@@ -87,10 +87,8 @@ func (s *session) addFolds(d *draft, updates map[string]*update) (*fullFold, err
 }
 
 // foldCost is the size of the rows that folding the table may rewrite.
-func (u *update) foldCost(behind bool) (bytes int64) {
-	for _, batch := range u.changes.Batches {
-		bytes += batch.Bytes() + 1
-	}
+func (u *update) foldCost(behind bool) int64 {
+	bytes := bytesOf(u.changes.Batches)
 	switch {
 	case bytes == 0 && !behind:
 		return 0
@@ -101,6 +99,14 @@ func (u *update) foldCost(behind bool) (bytes int64) {
 	default:
 		return bytes + cheapFoldBytes
 	}
+}
+
+// bytesOf is above zero for any batch, even one that only truncates.
+func bytesOf(batches []*staging.Batch) (bytes int64) {
+	for _, batch := range batches {
+		bytes += batch.Bytes() + 1
+	}
+	return bytes
 }
 
 func (s *session) takeInFold(d *draft, updates map[string]*update) (*fullFold, error) {
@@ -211,7 +217,8 @@ func (s *session) launchFold(ctx context.Context) error {
 func (job *foldJob) run(ctx context.Context, stage *staging.Stage) error {
 	stamp := manifest.Stamp{Epoch: job.from.Epoch, Commit: job.from.Commit + 1}
 	var mu sync.Mutex
-	return inParallel(ctx, sortedKeys(job.folds), func(ctx context.Context, name string) error {
+	return eachTable(ctx, sortedKeys(job.folds), func(ctx context.Context, name string, holds func(int64)) error {
+		holds(job.from.Tables[name].RawBytes)
 		err := job.folds[name].Run(ctx, stage, stamp)
 		if !isTableFault(err) {
 			return err

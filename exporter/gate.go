@@ -23,10 +23,14 @@ func (g *gate) awaits() manifest.Position {
 	return g.position
 }
 
-func (g *gate) wait(ctx context.Context, position manifest.Position, wake signal) error {
+// closeAt tells the session the position to reach.
+func (g *gate) closeAt(position manifest.Position, wake signal) {
 	g.position = position
 	close(g.known)
 	wake.raise()
+}
+
+func (g *gate) wait(ctx context.Context) error {
 	select {
 	case <-g.passed:
 		return nil

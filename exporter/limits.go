@@ -16,8 +16,9 @@ const (
 	fullBatchBytes  = 2 << 30
 	// idleRetainedBytes is the log that the source may keep before an idle commit frees it.
 	idleRetainedBytes = 64 << 20
-	// parallelTables is how many tables are worked on at once, which is mostly waiting for the store.
+	// parallelTables is how many tables above smallTableBytes are worked on at once.
 	parallelTables   = 16
+	smallTableBytes  = 1 << 20
 	parallelRequests = 64
 	// parallelChecks is how many of one table's files are read at once to check their content.
 	parallelChecks = 4

@@ -7,8 +7,6 @@ import (
 	"os"
 	"slices"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/lakefeed/lakefeed/internal/source"
 	"github.com/lakefeed/lakefeed/manifest"
 	"github.com/lakefeed/lakefeed/staging"
@@ -69,29 +67,26 @@ func (s *session) launchReads(ctx context.Context, reads []tableRead, snapshot s
 			l.origin, err = s.originOf(ctx, snapshot.Position())
 		}
 		if err == nil && renames != nil {
-			err = renames.wait(ctx, snapshot.Position(), s.wake)
+			renames.closeAt(snapshot.Position(), s.wake)
+			err = renames.wait(ctx)
 		}
-		var tasks errgroup.Group
-		tasks.SetLimit(parallelTables)
-		for _, read := range reads {
-			tasks.Go(func() error {
-				if read.load.err = cmp.Or(err, read.ctx.Err()); read.load.err == nil {
-					read.load.err = l.loadTable(read)
-				}
-				close(read.load.done)
-				s.wake.raise()
-				return nil
-			})
-		}
-		_ = tasks.Wait() // each load has its own error
+		// Each load has its own error, and has to end even if the session does.
+		_ = eachTable(context.WithoutCancel(ctx), reads, func(_ context.Context, read tableRead, holds func(int64)) error {
+			if read.load.err = cmp.Or(err, read.ctx.Err()); read.load.err == nil {
+				read.load.err = l.loadTable(read, holds)
+			}
+			close(read.load.done)
+			s.wake.raise()
+			return nil
+		})
 	})
 }
 
 // loadTable makes a new column a string, and reads the table again, for as long as values do not fit.
-func (l *loader) loadTable(read tableRead) error {
+func (l *loader) loadTable(read tableRead, holds func(bytes int64)) error {
 	result, a := &read.load.result, read.load.ancestry
 	for {
-		err := l.loadOnce(read)
+		err := l.loadOnce(read, holds)
 		if errors.Is(err, staging.ErrDuplicateKey) {
 			err = duplicateKeyMisfit(result.plan)
 		}
@@ -119,7 +114,7 @@ func duplicateKeyMisfit(p *plan) error {
 	return &source.MisfitError{Column: blamed.Name, Reason: "two keys would become one"}
 }
 
-func (l *loader) loadOnce(read tableRead) (err error) {
+func (l *loader) loadOnce(read tableRead, holds func(bytes int64)) (err error) {
 	ctx, result := read.ctx, &read.load.result
 	p := result.plan
 	progress := l.session.tracker.StartLoad(p.name, read.rows)
@@ -160,6 +155,7 @@ func (l *loader) loadOnce(read tableRead) (err error) {
 		return err
 	}
 	progress.Writing()
+	holds(set.Bytes())
 	listed := &manifest.FileList{}
 	if reuses {
 		if listed, err = l.session.lists.load(ctx, read.entry.Parts); err != nil {

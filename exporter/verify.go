@@ -1,10 +1,12 @@
 package exporter
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
 
+	"github.com/lakefeed/lakefeed/internal/objstore"
 	"github.com/lakefeed/lakefeed/internal/problem"
 	"github.com/lakefeed/lakefeed/internal/source"
 	"github.com/lakefeed/lakefeed/manifest"
@@ -147,18 +149,27 @@ func (s *session) runVerification(ctx context.Context, v *verification, describe
 		return err
 	}
 	defer snapshot.Close()
-	if err := v.gate.wait(ctx, snapshot.Position(), s.wake); err != nil {
-		return err
+	v.gate.closeAt(snapshot.Position(), s.wake)
+	var folders []string
+	for _, table := range v.tables {
+		if table.Problem == "" {
+			folders = append(folders, table.entry.Path)
+		}
 	}
-	r := s.newReader(snapshot)
-	err = inParallel(ctx, v.tables, func(ctx context.Context, table *tableCheck) error {
+	c := &comparer{session: s, reader: s.newReader(snapshot), gate: v.gate}
+	c.listing = inBackground(ctx, func(ctx context.Context) (map[string][]objstore.Object, error) {
+		return listFolders(ctx, s.store, folders)
+	})
+	defer c.listing.abandon()
+	err = eachTable(ctx, v.tables, func(ctx context.Context, table *tableCheck, holds func(int64)) error {
 		if table.Problem != "" {
 			return nil
 		}
-		err := atOnce(
-			func() error { return s.compareRows(ctx, r, table) },
-			func() error { return s.verifyCurrentFolder(ctx, table.entry) },
-		)
+		err := c.compare(ctx, table, holds)
+		// Until then, the session may find that the table has moved on, and begin again.
+		if err := v.gate.wait(ctx); err != nil {
+			return err
+		}
 		if isDamage(err) {
 			s.postDamage(table.Name, err)
 		}
@@ -172,5 +183,5 @@ func (s *session) runVerification(ctx context.Context, v *verification, describe
 	for _, table := range v.tables {
 		v.result.Tables = append(v.result.Tables, table.TableVerdict)
 	}
-	return err
+	return cmp.Or(err, v.gate.wait(ctx))
 }

@@ -13,17 +13,12 @@ import (
 
 // verifyCurrentFolder checks the content of the copies that readers without Iceberg see. A folder that is being
 // changed, is about to be, or has moved on, is left to a later verification.
-func (s *session) verifyCurrentFolder(ctx context.Context, entry *manifest.Table) error {
+func (s *session) verifyCurrentFolder(ctx context.Context, entry *manifest.Table, objects []objstore.Object) error {
 	folder := s.projector.mirror.foldersOf(entry)[1]
 	if folder.outdated {
 		return nil
 	}
-	var list *manifest.FileList
-	var objects []objstore.Object
-	err := atOnce(
-		func() (err error) { list, err = s.lists.load(ctx, folder.content.Parts); return err },
-		func() (err error) { objects, err = s.store.List(ctx, folder.path+"/"); return err },
-	)
+	list, err := s.lists.load(ctx, folder.content.Parts)
 	if err != nil {
 		return err
 	}

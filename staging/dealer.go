@@ -2,6 +2,7 @@ package staging
 
 import (
 	"context"
+	"sync"
 
 	"golang.org/x/sync/errgroup"
 
@@ -73,11 +74,17 @@ func (d *dealer) startWriting(ctx context.Context) error {
 	d.files, d.waiting, d.writer = append(d.files, file), nil, pieces
 	before, reported := d.reported, make(chan struct{})
 	d.reported = reported
+	release := sync.OnceFunc(func() { d.stage.transfers.Release(1) })
 	d.tasks.Go(func() (err error) {
 		*file, err = d.stage.writeFile(ctx, d.target, func(writer *columnar.Writer) error {
-			return receive(ctx, pieces, func(p piece) error { return d.writePiece(ctx, writer, p) })
+			err := receive(ctx, pieces, func(p piece) error { return d.writePiece(ctx, writer, p) })
+			// The uploads of small tables are bounded by the number of tables under way.
+			if before == nil && writer.Size() < smallFileBytes {
+				release()
+			}
+			return err
 		})
-		d.stage.transfers.Release(1)
+		release()
 		if err != nil || d.uploaded == nil {
 			return err
 		}

@@ -30,6 +30,9 @@ func (s *Stage) rowSetOf(sh *shape) *RowSet {
 	return &RowSet{shape: sh, sorter: spill.NewSorter(s.Dir, s.sortMemory)}
 }
 
+// Bytes is the size of the rows that have yet to go into parts. No writer may be in use.
+func (r *RowSet) Bytes() int64 { return r.sorter.Bytes() }
+
 // Close frees the set.
 func (r *RowSet) Close() { r.sorter.Close() }
 

@@ -157,3 +157,18 @@ func TestACommitsRequestsDependOnTheBusyTablesOnly(t *testing.T) {
 	require.Equal(t, 1, l.glue.Writes(), "%v", l.glue.Requests())
 	writer.stop()
 }
+
+func TestVerifyReadsEachFileOfASmallTableOnce(t *testing.T) {
+	t.Parallel()
+	const tables = 250
+	src := newPostgres(t)
+	src.runf(`SELECT format('CREATE TABLE t%%s (id int PRIMARY KEY); INSERT INTO t%%1$s VALUES (1)', g) FROM %s \gexec`, src.series(tables))
+	l := newLake(src).onAWS()
+	l.run("init")
+	l.s3.ResetRequests()
+	l.run("verify")
+	// A table has a file list, a part, and the part's copy in current/.
+	requests := l.s3.Requests()
+	require.InDelta(t, 3*tables, requests["GetObject"], tables/5, "%v", requests)
+	require.Less(t, requests["ListObjectsV2"], tables/5, "%v", requests)
+}

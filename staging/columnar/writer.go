@@ -50,6 +50,9 @@ func (w *Writer) write(data []byte) error {
 	return nil
 }
 
+// Size is the number of bytes written so far.
+func (w *Writer) Size() int64 { return w.file.Size }
+
 // Add writes a group, and takes its bytes away.
 func (w *Writer) Add(group *Group) error {
 	w.file.Rows += group.Rows

@@ -1,6 +1,7 @@
 package filecache
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -22,7 +23,26 @@ const (
 
 // Reader reads a file of a known size. A file that is missing or too short gives manifest.ErrDamaged.
 func (c *Cache) Reader(ctx context.Context, key string, size int64) io.ReaderAt {
-	return io.NewSectionReader(&reader{ctx: ctx, cache: c, key: key, size: size}, 0, size)
+	r := &reader{ctx: ctx, cache: c, key: key, size: size}
+	if size > blockSize {
+		return io.NewSectionReader(r, 0, size)
+	}
+	return smallReader(sync.OnceValues(func() ([]byte, error) {
+		whole := make([]byte, size)
+		_, err := r.ReadAt(whole, 0)
+		return whole, err
+	}))
+}
+
+// smallReader reads a file whole when any of it is wanted, so that its footer and its rows cost one request.
+type smallReader func() ([]byte, error)
+
+func (read smallReader) ReadAt(p []byte, offset int64) (int, error) {
+	whole, err := read()
+	if err != nil {
+		return 0, err
+	}
+	return bytes.NewReader(whole).ReadAt(p, offset)
 }
 
 // Prefetch copies a file that is about to be read whole, with many requests at once. What it fails to fetch is left
@@ -33,6 +53,10 @@ func (c *Cache) Prefetch(ctx context.Context, key string, size int64) {
 		return
 	}
 	r := &reader{ctx: ctx, cache: c, key: key, size: size}
+	if whole.end == 1 {
+		_, _ = r.fetchBlocks(whole)
+		return
+	}
 	var requests sync.WaitGroup
 	defer requests.Wait()
 	for first := int64(0); first < whole.end; first += extentBlocks {

@@ -59,6 +59,15 @@ func (s *Sorter) Summary() Summary {
 	return s.summary
 }
 
+// Bytes is the size of all values. No writer may be in use.
+func (s *Sorter) Bytes() int64 {
+	total := s.summary.Bytes
+	for _, w := range s.open {
+		total += w.summary.Bytes
+	}
+	return total
+}
+
 // Writer adds records from one goroutine.
 type Writer struct {
 	sorter  *Sorter
