@@ -22,7 +22,6 @@ type bench struct {
 	options
 	work      string
 	databases map[kind]database
-	minio     *minio
 	closers   []func()
 	lakes     int
 
@@ -127,6 +126,7 @@ type trial struct {
 	*bench
 	name     string
 	rounds   int
+	minio    *minio
 	cleanups []func()
 }
 

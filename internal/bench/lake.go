@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -48,23 +47,9 @@ func (s *source) newLake(label string, at place) *lake {
 		storage = fmt.Sprintf("type: s3, bucket: %s, prefix: %s/, region: %s, endpoint: '%s'", bucket, name, fakeaws.Region, at.endpoint)
 		l.store, err = objstore.NewS3(context.Background(), objstore.S3Options{Bucket: bucket, Prefix: name + "/", Region: fakeaws.Region, Endpoint: at.direct})
 	}
-	if !l.fail(err) && !l.isLocal {
-		t.cleanups = append(t.cleanups, l.empty)
-	}
+	l.fail(err)
 	l.config = fmt.Sprintf("source: {%s: {url: '%s'}}\nstorage: {%s}\nstate: {path: '%s/state'}\n", s.kind, s.db.url(s.database), storage, l.dir)
 	return l
-}
-
-// empty frees the disk for later scenarios.
-func (l *lake) empty() {
-	objects, err := l.store.List(context.Background(), "")
-	keys := make([]string, len(objects))
-	for i, object := range objects {
-		keys[i] = object.Key
-	}
-	if err := cmp.Or(err, l.store.Delete(context.Background(), keys...)); err != nil {
-		log.Print(err)
-	}
 }
 
 // lakes are alike, one for each round.

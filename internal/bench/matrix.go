@@ -52,7 +52,7 @@ func matrixRow(results []result, place string) string {
 			continue
 		}
 		cells = append(cells, matrixCell(r))
-		if command == "init" || command == "start" {
+		if command == "init" || command == "start" || command == "verify" {
 			floors = append(floors, number(r.Checks[0].Base.Wall))
 		}
 		if command == "init" {
@@ -80,5 +80,5 @@ func matrixCell(r result) string {
 		figures = append(figures, text)
 	}
 	u := r.Usage
-	return fmt.Sprintf("%s<br>%s / %s / %.0f", strings.Join(figures, ", "), number(u.Wall), number(u.CPU), float64(u.Peak)/mib)
+	return fmt.Sprintf("%s<br>%s / %s + %.2f / %.0f", strings.Join(figures, ", "), number(u.Wall), number(u.CPU), u.Others, float64(u.Peak)/mib)
 }

@@ -13,15 +13,19 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/prometheus/procfs"
+
 	"github.com/lakefeed/lakefeed/internal/testserver"
 )
 
 const mib = 1 << 20
 
-// usage is what a command cost the client. The server's CPU shows only in the wall time.
+// usage is what a command cost.
 type usage struct {
-	Wall   float64 `json:"wall_seconds,omitempty"`
-	CPU    float64 `json:"cpu_seconds,omitempty"`
+	Wall float64 `json:"wall_seconds,omitempty"`
+	CPU  float64 `json:"cpu_seconds,omitempty"`
+	// Others is the CPU time of the rest of the machine meanwhile: the database, the store and its proxy.
+	Others float64 `json:"others_cpu_seconds,omitempty"`
 	Peak   int64   `json:"peak_bytes,omitempty"`
 	Output int64   `json:"output_bytes,omitempty"`
 	err    error
@@ -30,6 +34,7 @@ type usage struct {
 // timed runs commands at once, from the first one's start to the last one's exit.
 func timed(timeout time.Duration, commands ...*exec.Cmd) (u usage) {
 	forgetOwnPeak()
+	busyBefore := machineCPU()
 	began, deadline := time.Now(), time.After(timeout)
 	processes, logs := make([]*testserver.Process, len(commands)), make([]bytes.Buffer, len(commands))
 	for i, cmd := range commands {
@@ -48,7 +53,19 @@ func timed(timeout time.Duration, commands ...*exec.Cmd) (u usage) {
 		u.add(cmd, logs[i].String())
 	}
 	u.Wall = time.Since(began).Seconds()
+	u.Others = max(0, machineCPU()-busyBefore-u.CPU)
 	return u
+}
+
+// machineCPU is the time that all cores have been busy for. It is zero but on Linux.
+func machineCPU() float64 {
+	proc, err := procfs.NewDefaultFS()
+	if err != nil {
+		return 0
+	}
+	stat, _ := proc.Stat()
+	total := stat.CPUTotal
+	return total.User + total.Nice + total.System + total.IRQ + total.SoftIRQ
 }
 
 // forgetOwnPeak keeps this program's peak out of its children's, which Linux starts at their parent's. What it holds

@@ -44,15 +44,15 @@ func TestResultsMergeByCaseAndFailuresYieldNoFigure(t *testing.T) {
 func TestAShapeHasARowForEachPlaceThatWasMeasured(t *testing.T) {
 	var results []result
 	for i, command := range shapeCommands {
-		u := usage{Wall: float64(i + 1), CPU: 0.5, Peak: 100 * mib, Output: 2e6}
+		u := usage{Wall: float64(i + 1), CPU: 0.5, Others: 0.25, Peak: 100 * mib, Output: 2e6}
 		checks := []check{timeRatio(u, "COPY", usage{Wall: 1}, 3), timeRatio(u, usualSize, usage{Wall: 0.4}, 12), underOneGiB(u)}
 		results = append(results, result{Scenario: "tenfold/postgres/arrays", Case: localPlace + " " + command, Usage: u, Checks: checks})
 	}
 	var printed strings.Builder
 	printMatrices(&printed, results)
 	require.Contains(t, printed.String(), "### tenfold/postgres\n")
-	require.Contains(t, printed.String(), "| arrays, local | 1, 1 | 1×, 2.5× usual<br>1 / 0.5 / 100 |")
-	require.Contains(t, printed.String(), "| **5×**, **12.5× usual**<br>5 / 0.5 / 100 | 2 |\n")
+	require.Contains(t, printed.String(), "| arrays, local | 1, 1, 1 | 1×, 2.5× usual<br>1 / 0.5 + 0.25 / 100 |")
+	require.Contains(t, printed.String(), "| **5×**, **12.5× usual**<br>5 / 0.5 + 0.25 / 100 | 2 |\n")
 	require.NotContains(t, printed.String(), farPlace)
 }
 

@@ -28,16 +28,16 @@ var local place
 // minio is one store behind two proxies that differ only in their delay.
 type minio struct{ near, far place }
 
-// s3 starts MinIO at its first use.
-func (b *bench) s3() *minio {
-	if b.minio != nil {
-		return b.minio
+// s3 starts a MinIO for the trial alone, so that its background scans cost later trials nothing.
+func (t *trial) s3() *minio {
+	if t.minio != nil {
+		return t.minio
 	}
 	server, err := testserver.StartMinIO(bucket)
 	if err != nil {
 		return &minio{place{err: err}, place{err: err}}
 	}
-	b.closers = append(b.closers, server.Close)
+	t.cleanups = append(t.cleanups, server.Close)
 	behind := func(delay time.Duration) place {
 		forward := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: server.Addr()})
 		forward.Transport = &http.Transport{MaxIdleConnsPerHost: 1000, DisableCompression: true}
@@ -45,11 +45,11 @@ func (b *bench) s3() *minio {
 			time.Sleep(delay)
 			forward.ServeHTTP(w, r)
 		}))
-		b.closers = append(b.closers, proxy.Close)
+		t.cleanups = append(t.cleanups, proxy.Close)
 		return place{endpoint: proxy.URL, direct: server.URL()}
 	}
-	b.minio = &minio{near: behind(0), far: behind(latency)}
-	return b.minio
+	t.minio = &minio{near: behind(0), far: behind(latency)}
+	return t.minio
 }
 
 // withGlue registers a lake in a stand-in for Glue, in the database named glueDatabase.

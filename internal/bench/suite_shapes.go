@@ -105,6 +105,7 @@ func (sh shape) run(t *trial, d dataset) {
 	}
 
 	streamFloor := s.streamFloor(sh.script(s))
+	floor = s.snapshotFloor() // of the table as the changes have left it
 	for _, p := range places {
 		u := p.lakes.export("start", "--once")
 		record(p.name+" start", u, streamFloors[d.kind], streamFloor)
