@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"sync"
+	"sync/atomic"
 
 	"github.com/lakefeed/lakefeed/internal/objstore"
 	"github.com/lakefeed/lakefeed/manifest"
@@ -27,22 +28,24 @@ func (c *Cache) Reader(ctx context.Context, key string, size int64) io.ReaderAt 
 	if size > blockSize {
 		return io.NewSectionReader(r, 0, size)
 	}
-	return smallReader(sync.OnceValues(func() ([]byte, error) {
-		whole := make([]byte, size)
-		_, err := r.ReadAt(whole, 0)
-		return whole, err
-	}))
+	return &smallReader{file: r}
 }
 
 // smallReader reads a file whole when any of it is wanted, so that its footer and its rows cost one request.
-type smallReader func() ([]byte, error)
+type smallReader struct {
+	file  *reader
+	whole atomic.Pointer[bytes.Reader]
+}
 
-func (read smallReader) ReadAt(p []byte, offset int64) (int, error) {
-	whole, err := read()
-	if err != nil {
-		return 0, err
+func (r *smallReader) ReadAt(p []byte, offset int64) (int, error) {
+	if r.whole.Load() == nil {
+		data := make([]byte, r.file.size)
+		if _, err := r.file.ReadAt(data, 0); err != nil {
+			return 0, err
+		}
+		r.whole.Store(bytes.NewReader(data))
 	}
-	return bytes.NewReader(whole).ReadAt(p, offset)
+	return r.whole.Load().ReadAt(p, offset)
 }
 
 // Prefetch copies a file that is about to be read whole, with many requests at once. What it fails to fetch is left
