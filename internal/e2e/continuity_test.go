@@ -37,20 +37,6 @@ func initShop(src *source) *lake {
 	return l
 }
 
-func TestASingleRunFreesTheLogThatItDrains(t *testing.T) {
-	t.Parallel()
-	l := initShop(ownPostgres(t, nil))
-	for range 4 {
-		l.src.run("UPDATE cards SET id = id; SELECT pg_switch_wal(); CHECKPOINT;")
-	}
-	last := l.src.text("SELECT redo_lsn FROM pg_control_checkpoint()")
-	l.sync()
-	require.Equal(t, "true", l.src.text("SELECT restart_lsn >= $1 FROM pg_replication_slots", last))
-	require.Equal(t, string(l.manifest().Source.Position), l.src.text("SELECT confirmed_flush_lsn FROM pg_replication_slots"))
-	l.src.changeShop()
-	l.sync()
-}
-
 func TestAMissingSlotStopsTheRun(t *testing.T) {
 	t.Parallel()
 	l := initShop(newPostgres(t))

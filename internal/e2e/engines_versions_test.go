@@ -33,6 +33,25 @@ func TestEnginesCasesOnPostgresVersions(t *testing.T) {
 	}
 }
 
+func TestEnginesOpenTransactionsOnAnOldMinorVersion(t *testing.T) {
+	t.Parallel()
+	runOpenTransactionTests(t, "16.8")
+}
+
+func TestEnginesASingleRunFreesTheLogThatItDrains(t *testing.T) {
+	t.Parallel()
+	l := initShop(newSource(t, own(testserver.StartPostgres(testserver.PostgresOptions{Version: "18"}))(t)))
+	for range 4 {
+		l.src.run("UPDATE cards SET id = id; SELECT pg_switch_wal(); CHECKPOINT;")
+	}
+	last := l.src.text("SELECT redo_lsn FROM pg_control_checkpoint()")
+	l.sync()
+	require.Equal(t, "true", l.src.text("SELECT restart_lsn >= $1 FROM pg_replication_slots", last))
+	require.Equal(t, string(l.manifest().Source.Position), l.src.text("SELECT confirmed_flush_lsn FROM pg_replication_slots"))
+	l.src.changeShop()
+	l.sync()
+}
+
 func TestEnginesCasesOnMySQLFlavors(t *testing.T) {
 	t.Parallel()
 	for _, flavor := range []string{"mysql-8.4", "mysql-9.6", "mariadb"} {

@@ -3,7 +3,6 @@ package postgres
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"maps"
 	"net"
 	"strconv"
@@ -83,7 +82,7 @@ func (s *Source) setPassword(ctx context.Context, config *pgx.ConnConfig) (err e
 // prepareSession makes the settings that depend on the server.
 func (s *Source) prepareSession(ctx context.Context, conn *pgconn.PgConn) error {
 	s.everConnected.Store(true)
-	version := majorVersion(conn)
+	version := versionOf(conn).major
 	if version < oldestVersion {
 		return problem.New("the source runs PostgreSQL %d, and lakefeed needs %d or later", version, oldestVersion).
 			WithTry("upgrade the server")
@@ -100,11 +99,6 @@ func (s *Source) prepareSession(ctx context.Context, conn *pgconn.PgConn) error 
 		return nil
 	}
 	return conn.Exec(ctx, sql).Close()
-}
-
-func majorVersion(conn *pgconn.PgConn) (major int) {
-	_, _ = fmt.Sscanf(conn.ParameterStatus("server_version"), "%d", &major)
-	return major
 }
 
 // holdsRawBytes reports whether the database stores text without knowing its encoding.

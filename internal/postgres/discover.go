@@ -66,11 +66,11 @@ func (s *Source) discover(ctx context.Context) (c *catalog, err error) {
 // readCatalog describes what the connection's repeatable-read transaction sees.
 func (s *Source) readCatalog(ctx context.Context, conn *pgx.Conn) (*catalog, error) {
 	d := describer{
-		options: s.options, user: s.config.User, serverVersion: majorVersion(conn.PgConn()), rawBytes: holdsRawBytes(conn.PgConn()),
+		options: s.options, user: s.config.User, serverVersion: versionOf(conn.PgConn()), rawBytes: holdsRawBytes(conn.PgConn()),
 		resolved: map[[2]int64]resolvedType{},
 	}
 	c := &catalog{byID: map[string]described{}}
-	if err := conn.QueryRow(ctx, catalogVersionQuery(d.serverVersion)).Scan(&c.version); err != nil {
+	if err := conn.QueryRow(ctx, catalogVersionQuery(d.serverVersion.major)).Scan(&c.version); err != nil {
 		return nil, err
 	}
 	if cached := s.catalog.Load(); cached != nil && cached.version == c.version {
@@ -107,7 +107,7 @@ func (s *Source) readCatalog(ctx context.Context, conn *pgx.Conn) (*catalog, err
 type describer struct {
 	options       source.Options
 	user          string
-	serverVersion int
+	serverVersion version
 	rawBytes      bool
 	replica       bool
 	publication   *publication

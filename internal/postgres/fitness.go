@@ -69,7 +69,7 @@ func (d *describer) unidentified(r *relation, t *tree, table *source.Table) *pro
 	key := r.identityKey()
 	switch {
 	case r.Identity == identityFull:
-		if d.serverVersion < 18 || len(table.Omitted) == 0 {
+		if d.serverVersion.major < 18 || len(table.Omitted) == 0 {
 			return nil
 		}
 		unfit := problem.New("%s has replica identity FULL and the unpublished generated column %s"+harm, subject(r), table.Omitted[0].Name)
@@ -85,7 +85,7 @@ func (d *describer) unidentified(r *relation, t *tree, table *source.Table) *pro
 		return problem.New("%s has no primary key"+harm, subject(r)).WithTry(tryFull, r.SQLName)
 	case positionsOf(key.Columns, table.Columns) == nil:
 		unfit := problem.New("%s has a generated column in its key, which the server does not stream", subject(r))
-		if d.serverVersion >= 18 {
+		if d.serverVersion.major >= 18 {
 			return unfit.WithTry("ALTER PUBLICATION %s SET (publish_generated_columns = stored);", d.publication.sqlName)
 		}
 		return unfit.WithTry(tryFull, r.SQLName)
@@ -113,7 +113,7 @@ func (d *describer) unpublished(t *tree) *problem.Error {
 	for _, r := range t.relations {
 		if m := p.members[r.OID]; m != nil && m.Filtered {
 			return problem.New("publication %s has a row filter or column list for %s", p.name, r.fullName()).
-				WithTry("ALTER PUBLICATION %s DROP TABLE ONLY %s; ALTER PUBLICATION %[1]s ADD TABLE ONLY %[2]s;", p.sqlName, r.SQLName)
+				WithTry("%s %s", p.alterStatement("DROP", []string{r.SQLName}), p.addStatement([]string{r.SQLName}))
 		}
 	}
 	membership, _ := p.membership(root)

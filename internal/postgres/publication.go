@@ -26,8 +26,10 @@ type publication struct {
 
 	name, sqlName string
 	ours          bool
-	members       map[uint32]*member
-	schemas       map[uint32]*member
+	// needsLock is set if adding a table beside a slot needs lockStatement.
+	needsLock bool
+	members   map[uint32]*member
+	schemas   map[uint32]*member
 }
 
 // member is a table or schema that a publication names.
@@ -35,6 +37,9 @@ type member struct {
 	OID, Target   uint32
 	Name, SQLName string
 	Filtered      bool
+
+	// relations has the table and its partitions, if it is yet to be added.
+	relations []*relation
 }
 
 // Going through JSON reads the columns that only newer servers have.
@@ -73,16 +78,17 @@ func findPublication(ctx context.Context, q querier, o source.Options) (*publica
 	return p, nil
 }
 
-func loadPublication(ctx context.Context, q querier, o source.Options, serverVersion int) (*publication, error) {
+func loadPublication(ctx context.Context, q querier, o source.Options, server version) (*publication, error) {
 	p, err := findPublication(ctx, q, o)
 	if err != nil {
 		return nil, err
 	}
+	p.needsLock = server.decodesStaleCatalog()
 	if !p.exists() {
-		p.Generated = serverVersion >= 18
+		p.Generated = server.major >= 18
 		return p, nil
 	}
-	if p.members, err = loadMembers(ctx, q, membersQuery, p.OID); err == nil && serverVersion >= 15 {
+	if p.members, err = loadMembers(ctx, q, membersQuery, p.OID); err == nil && server.major >= 15 {
 		p.schemas, err = loadMembers(ctx, q, memberSchemasQuery, p.OID)
 	}
 	return p, err
@@ -117,12 +123,19 @@ func (p *publication) membership(table *relation) (token string, listed bool) {
 // tableList keeps inheritance children out; ONLY binds to one name.
 func tableList(sqlNames []string) string { return "TABLE ONLY " + strings.Join(sqlNames, ", ONLY ") }
 
-// addStatement publishes tables, and creates the publication if need be.
+func (p *publication) alterStatement(verb string, sqlNames []string) string {
+	return fmt.Sprintf("ALTER PUBLICATION %s %s %s;", p.sqlName, verb, tableList(sqlNames))
+}
+
+// addStatement is for an administrator. It publishes tables, and creates the publication if need be.
 func (p *publication) addStatement(sqlNames []string) string {
-	if p.exists() {
-		return fmt.Sprintf("ALTER PUBLICATION %s ADD %s;", p.sqlName, tableList(sqlNames))
+	switch {
+	case !p.exists():
+		return p.createStatement(" FOR " + tableList(sqlNames))
+	case p.needsLock:
+		return "BEGIN; " + p.alterStatement("ADD", sqlNames) + " " + lockStatement(sqlNames) + " COMMIT;"
 	}
-	return p.createStatement(" FOR " + tableList(sqlNames))
+	return p.alterStatement("ADD", sqlNames)
 }
 
 // createStatement leaves publish_via_partition_root off, with which the TRUNCATE of a partition would not be sent.
@@ -156,10 +169,10 @@ func (s *Source) Publish(ctx context.Context, tables []*source.Table) (map[strin
 	if c.publication.adopted() {
 		return postponed, nil
 	}
-	if err := s.alterPublication(ctx, "DROP", surplus, postponed); err != nil || len(missing) == 0 {
+	if err := s.dropTables(ctx, c.publication, surplus, postponed); err != nil || len(missing) == 0 {
 		return postponed, err
 	}
-	if err := s.alterPublication(ctx, "ADD", missing, postponed); err != nil {
+	if err := s.addTables(ctx, c.publication, missing, postponed); err != nil {
 		return postponed, err
 	}
 	// A table may have lost its key, or its name to another, before it was locked.
@@ -167,7 +180,7 @@ func (s *Source) Publish(ctx context.Context, tables []*source.Table) (map[strin
 		return postponed, err
 	}
 	_, surplus = c.difference(tables, postponed)
-	return postponed, s.alterPublication(ctx, "DROP", surplus, postponed)
+	return postponed, s.dropTables(ctx, c.publication, surplus, postponed)
 }
 
 // difference compares the publication with the tables that are wanted, and notes those that cannot be in it.
@@ -184,7 +197,7 @@ func (c *catalog) difference(tables []*source.Table, refused map[string]error) (
 			root := now.tree.root()
 			wanted[root.OID] = true
 			if membership, _ := c.publication.membership(root); membership == "" {
-				missing = append(missing, &member{Name: table.FullName(), SQLName: root.SQLName})
+				missing = append(missing, &member{Name: table.FullName(), SQLName: root.SQLName, relations: now.tree.relations})
 			}
 		}
 	}
@@ -219,15 +232,32 @@ func (s *Source) mayNotPublish(ctx context.Context) error {
 			database, quoteName(s.config.User))
 }
 
-// alterPublication adds or drops tables in batches, and halves a batch until it has found the table that fails it.
-func (s *Source) alterPublication(ctx context.Context, verb string, members []*member, postponed map[string]error) error {
+func (s *Source) dropTables(ctx context.Context, p *publication, surplus []*member, postponed map[string]error) error {
+	return s.alterPublication(ctx, surplus, publishBatch, postponed, func(sqlNames []string) string { return p.alterStatement("DROP", sqlNames) })
+}
+
+func (s *Source) addTables(ctx context.Context, p *publication, missing []*member, postponed map[string]error) error {
+	if p.needsLock {
+		// A slot that is made later begins after the transactions that are open now.
+		switch found, err := s.findSlot(ctx); {
+		case err != nil:
+			return err
+		case found != nil:
+			return s.addLocked(ctx, p, missing, postponed)
+		}
+	}
+	return s.alterPublication(ctx, missing, publishBatch, postponed, func(sqlNames []string) string { return p.alterStatement("ADD", sqlNames) })
+}
+
+// alterPublication runs a statement on tables in batches, and halves a batch until it has found the table that fails it.
+func (s *Source) alterPublication(ctx context.Context, members []*member, batchSize int, postponed map[string]error, statement func(sqlNames []string) string) error {
 	var alter func(batch []*member) error
 	alter = func(batch []*member) error {
 		names := make([]string, len(batch))
 		for i, m := range batch {
 			names[i] = m.SQLName
 		}
-		err := s.execute(ctx, fmt.Sprintf("ALTER PUBLICATION %s %s %s", quoteName(s.options.Publication), verb, tableList(names)))
+		err := s.execute(ctx, statement(names))
 		switch {
 		case !hasCode(err, codeLocked, codeDeadlock, codeNoTable, codeNoSchema, codeNoObject, codeNoPrivilege):
 			return s.explain("alter the publication", err)
@@ -240,7 +270,7 @@ func (s *Source) alterPublication(ctx context.Context, verb string, members []*m
 		}
 		return alter(batch[len(batch)/2:])
 	}
-	for batch := range slices.Chunk(members, publishBatch) {
+	for batch := range slices.Chunk(members, batchSize) {
 		if err := alter(batch); err != nil {
 			return err
 		}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/jackc/pglogrepl"
 	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/lakefeed/lakefeed/internal/problem"
 	"github.com/lakefeed/lakefeed/internal/source"
@@ -118,7 +119,7 @@ func (s *Source) attach(ctx context.Context, use func(pglogrepl.CreateReplicatio
 		return s.undoAttach(p, false, err)
 	}
 	options := "LOGICAL pgoutput EXPORT_SNAPSHOT"
-	if majorVersion(conn) >= 17 {
+	if versionOf(conn).major >= 17 {
 		options = "LOGICAL pgoutput (SNAPSHOT 'export', FAILOVER true)"
 	}
 	created, err := s.createSlot(ctx, conn, s.options.Slot, options)
@@ -185,10 +186,16 @@ func (s *Source) createSlot(ctx context.Context, conn *pgconn.PgConn, name, opti
 // after the previous one at which decoding can restart. So it would keep a backlog that one commit has drained until
 // the next stream, and then decode it again. Advancing the slot to where it is skims that WAL for the last such point.
 func (s *Source) ReleaseLog(ctx context.Context) error {
-	_, err := s.pool.Exec(ctx, `
-		SELECT pg_replication_slot_advance(slot_name, confirmed_flush_lsn) FROM pg_replication_slots
-		WHERE slot_name = $1 AND NOT active AND confirmed_flush_lsn - restart_lsn > pg_size_bytes(current_setting('wal_segment_size'))`,
-		s.options.Slot)
+	err := s.pool.AcquireFunc(ctx, func(conn *pgxpool.Conn) error {
+		if versionOf(conn.Conn().PgConn()).decodesStaleCatalog() {
+			return nil
+		}
+		_, err := conn.Exec(ctx, `
+			SELECT pg_replication_slot_advance(slot_name, confirmed_flush_lsn) FROM pg_replication_slots
+			WHERE slot_name = $1 AND NOT active AND confirmed_flush_lsn - restart_lsn > pg_size_bytes(current_setting('wal_segment_size'))`,
+			s.options.Slot)
+		return err
+	})
 	return s.explain("free the slot's WAL", err)
 }
 

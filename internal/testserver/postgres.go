@@ -30,7 +30,7 @@ var databaseCount atomic.Int64
 
 // PostgresOptions chooses a PostgreSQL server.
 type PostgresOptions struct {
-	// Version is a major version. Empty means $LAKEFEED_TEST_POSTGRES, or else the newest installed.
+	// Version is a major version or, with conda, a minor one. Empty means $LAKEFEED_TEST_POSTGRES, or else the newest installed.
 	Version string
 	// Settings override postgresql.conf. By default wal_level is logical and fsync is off.
 	Settings map[string]string
