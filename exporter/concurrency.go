@@ -8,9 +8,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/lakefeed/lakefeed/internal/source"
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
+
+	"github.com/lakefeed/lakefeed/internal/source"
 )
 
 func sortedKeys[V any](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }

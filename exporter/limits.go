@@ -16,7 +16,7 @@ const (
 	fullBatchBytes  = 2 << 30
 	// idleRetainedBytes is the log that the source may keep before an idle commit frees it.
 	idleRetainedBytes = 64 << 20
-	// parallelTables is how many tables above smallTableBytes are worked on at once.
+	// parallelTables is how many tables or files are worked on at once. A table of up to smallTableBytes counts as a request.
 	parallelTables   = 16
 	smallTableBytes  = 1 << 20
 	parallelRequests = 64

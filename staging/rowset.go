@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/lakefeed/lakefeed/internal/rows"
 	"github.com/lakefeed/lakefeed/manifest"
@@ -30,8 +31,14 @@ func (s *Stage) rowSetOf(sh *shape) *RowSet {
 	return &RowSet{shape: sh, sorter: spill.NewSorter(s.Dir, s.sortMemory)}
 }
 
-// Bytes is the size of the rows that have yet to go into parts. No writer may be in use.
-func (r *RowSet) Bytes() int64 { return r.sorter.Bytes() }
+// Bytes is the size of the rows. No writer may be in use.
+func (r *RowSet) Bytes() int64 {
+	total := r.sorter.Bytes()
+	for _, part := range slices.Concat(r.parts, r.earlierParts) {
+		total += part.RawBytes()
+	}
+	return total
+}
 
 // Close frees the set.
 func (r *RowSet) Close() { r.sorter.Close() }
