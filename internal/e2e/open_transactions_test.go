@@ -38,9 +38,9 @@ func publishDuringAWrite(t *testing.T, src *source) {
 	must(open.Exec("UPDATE public.all_late SET n = 1 WHERE id = 1"))(t)
 	writer := l.start()
 	l.await(func() error { return expect(l.manifest().Tables["public.late"] != nil, "the table has not been seen") })
-	// The application is not held up meanwhile.
+	// The application is not held up meanwhile. A change that committed first would hide the fault.
 	for range 20 {
-		src.run("SET lock_timeout = '10ms'; UPDATE late SET n = n + 1 WHERE id = 2; SELECT pg_sleep(0.1);")
+		src.run("SET lock_timeout = '10ms'; DELETE FROM late WHERE n < 0; SELECT pg_sleep(0.1);")
 	}
 	require.NoError(t, open.Commit())
 	l.awaitExact()

@@ -62,6 +62,9 @@ func (s *snapshot) Read(ctx context.Context, table *manifest.SourceTable, piece 
 		return err
 	}
 	return s.withReader(ctx, func(w *wire) error {
+		if len(d.codecs) > wideColumns && !w.heapGrown {
+			sql, w.heapGrown = growHeap+sql, true
+		}
 		err := startCopy(w, sql)
 		if err == nil {
 			err = d.copyRows(w, emit)
@@ -111,11 +114,7 @@ func readStatements(t *tree, blocks blockRange, codecs []codec) (string, error) 
 			columns[i] = fmt.Sprintf("CASE WHEN num_nulls(%s) = 0 THEN concat(%[1]s) END", columns[i])
 		}
 	}
-	prelude := ""
-	if len(codecs) > wideColumns {
-		prelude = growHeap
-	}
-	return prelude + fmt.Sprintf(`SELECT FROM %s LIMIT 0; EXECUTE unchanged(%s, %d, %s);
+	return fmt.Sprintf(`SELECT FROM %s LIMIT 0; EXECUTE unchanged(%s, %d, %s);
 		COPY (SELECT %s FROM %[1]s WHERE %[6]s) TO STDOUT (FORMAT binary);`+unlock,
 		from, quoteText(r.SQLName), r.OID, oidArray(holders), strings.Join(columns, ", "), strings.Join(conditions, " AND ")), nil
 }

@@ -26,6 +26,8 @@ type wire struct {
 	socket *pacedConn
 	pid    uint32
 	in     *bufio.Reader
+	// heapGrown is set once the server has run growHeap.
+	heapGrown bool
 }
 
 func takeOver(ctx context.Context, conn *pgconn.PgConn) (*wire, error) {
