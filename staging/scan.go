@@ -73,15 +73,16 @@ func (s *Stage) scan(ctx context.Context, t *Table, files []*manifest.File, visi
 			base := uint32(0)
 			for number := range opened.Groups() {
 				worker := <-idle
-				// This bounds the row groups in memory, however many tables are read at once.
-				if err := s.transfers.Acquire(ctx, 1); err != nil {
-					return err
-				}
 				group := liveGroup{Cursor: opened.Cursor(opened.reader, number), file: file, base: base, deleted: t.deleted.of(file.Key)}
 				base += uint32(group.Rows())
+				// This bounds the row groups in memory, however many tables are read at once.
+				weight := 1 + group.PreloadBytes()/(2*DefaultGroupBytes)
+				if err := s.transfers.Acquire(ctx, weight); err != nil {
+					return err
+				}
 				tasks.Go(func() error {
 					defer func() { idle <- worker }()
-					defer s.transfers.Release(1)
+					defer s.transfers.Release(weight)
 					defer group.Close()
 					return visit(worker, group)
 				})

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"fmt"
+	"io"
 	"math"
 	"math/rand/v2"
 	"strings"
@@ -112,6 +113,38 @@ func TestPagesOfEveryEncodingReadBackInAnyOrder(t *testing.T) {
 		require.NoError(t, err)
 		require.Equal(t, all[i], row)
 	}
+}
+
+type countedReader struct {
+	io.ReaderAt
+	reads int
+}
+
+func (r *countedReader) ReadAt(p []byte, offset int64) (int, error) {
+	r.reads++
+	return r.ReaderAt.ReadAt(p, offset)
+}
+
+func TestTheLargestGroupOfNoiseTakesOneRead(t *testing.T) {
+	layout, all := layoutOf(manifest.Binary), make([]rows.Row, 64<<10)
+	noise, value := rand.NewChaCha8([32]byte{}), make([]byte, 1<<10)
+	for i := range all {
+		_, _ = noise.Read(value)
+		all[i] = rows.AppendValue(nil, value)
+	}
+	data, described := write(t, layout, all)
+	file, err := Open("f", bytes.NewReader(data), described.Size, layout.Schema)
+	require.NoError(t, err)
+	reader := &countedReader{ReaderAt: bytes.NewReader(data)}
+	cursor := file.Cursor(reader, 0)
+	defer cursor.Close()
+	require.NoError(t, cursor.Preload())
+	for i, want := range all {
+		row, err := cursor.AppendRow(nil, i)
+		require.NoError(t, err)
+		require.True(t, bytes.Equal(want, row))
+	}
+	require.Equal(t, 1, reader.reads)
 }
 
 func TestIdleProcessorsLeaveNoTraceInTheBytes(t *testing.T) {

@@ -56,19 +56,29 @@ func (f *File) Cursor(reader io.ReaderAt, group int) *Cursor {
 // Rows is the number of rows in the group.
 func (c *Cursor) Rows() int { return int(c.file.parquet.RowGroups()[c.group].NumRows()) }
 
+// maxPreload is above any group of ordinary rows, however badly it compresses. One of huge values is better read page
+// by page.
+const maxPreload = 72 << 20
+
+// preloadRange is empty for a group that is too large.
+func (c *Cursor) preloadRange() (start, size int64) {
+	columns := c.file.parquet.Metadata().RowGroups[c.group].Columns
+	start, last := chunkStart(&columns[0].MetaData), &columns[len(columns)-1].MetaData
+	if size = chunkStart(last) + last.TotalCompressedSize - start; size < 0 || size > maxPreload {
+		return 0, 0
+	}
+	return start, size
+}
+
+// PreloadBytes is the memory that Preload takes.
+func (c *Cursor) PreloadBytes() int64 {
+	_, size := c.preloadRange()
+	return size
+}
+
 // Preload fetches the whole group in one read, for a caller that wants most of it.
 func (c *Cursor) Preload() error {
-	return c.in.guard(c.file.name, func() error {
-		columns := c.file.parquet.Metadata().RowGroups[c.group].Columns
-		start, last := chunkStart(&columns[0].MetaData), &columns[len(columns)-1].MetaData
-		end := chunkStart(last) + last.TotalCompressedSize
-		// A group of huge values is better read page by page.
-		const maxPreload = 32 << 20
-		if end-start > maxPreload {
-			return nil
-		}
-		return c.in.load(start, end-start)
-	})
+	return c.in.guard(c.file.name, func() error { return c.in.load(c.preloadRange()) })
 }
 
 // Cell returns one cell. It is valid until another page of its column is read.
