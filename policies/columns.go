@@ -86,24 +86,25 @@ func (m *Mask) Apply(space *rows.Row, row rows.Row) rows.Row {
 	if m == nil || len(row) == 0 {
 		return row
 	}
-	out := (*space)[:0]
+	// Neighbouring cells that stay as they are get copied together, from where kept begins.
+	out, kept := (*space)[:0], row
 	for i, treatment := range m.treatments {
 		cell, rest := row.Next()
-		switch {
-		case treatment == Exclude:
-		case treatment == Hash && cell.State == rows.Present:
+		hashed := treatment == Hash && cell.State == rows.Present
+		if hashed || treatment == Exclude {
+			out, kept = append(out, kept[:len(kept)-len(row)]...), rest
+		}
+		if hashed {
 			m.text = rows.AppendText(m.text[:0], m.columns[i].Type, cell)
 			m.mac.Reset()
 			m.mac.Write(m.text)
 			m.sum = m.mac.Sum(m.sum[:0])
 			out = hex.AppendEncode(rows.AppendHeader(out, 2*sha256.Size), m.sum)
-		default:
-			out = append(out, row[:len(row)-len(rest)]...)
 		}
 		row = rest
 	}
-	*space = out
-	return out
+	*space = append(out, kept[:len(kept)-len(row)]...)
+	return *space
 }
 
 // Hides reports whether an excluded cell of the row is anything but unchanged.
