@@ -33,6 +33,7 @@ const (
 	codeWrongState        = "55000"
 	codeInUse             = "55006"
 	codeLocked            = "55P03"
+	codeCanceled          = "57014"
 	codeNotAcceptingConns = "57P03"
 )
 

@@ -190,7 +190,7 @@ func (s *Source) publicationCheck(ctx context.Context, v *settings, c *catalog, 
 	case blocked:
 		return problem.CheckOf(name, "", problem.New("user %s cannot put every table into publication %s", s.config.User, p.name).
 			WithTry("as a superuser: %s", p.addStatement(unpublished)))
-	case p.adopted() && p.needsLock:
+	case p.adopted() && p.needsLock && !p.AllTables:
 		return warning(name, p.name+", made by someone else; this minor version can lose the changes of a table that is added without a lock",
 			"the latest minor version, or add tables so: "+p.addStatement([]string{"new_table"}))
 	case p.adopted():

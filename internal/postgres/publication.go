@@ -26,7 +26,7 @@ type publication struct {
 
 	name, sqlName string
 	ours          bool
-	// needsLock is set if adding a table beside a slot needs lockStatement.
+	// needsLock is set if adding a table beside a slot needs a shareLock.
 	needsLock bool
 	members   map[uint32]*member
 	schemas   map[uint32]*member
@@ -133,7 +133,7 @@ func (p *publication) addStatement(sqlNames []string) string {
 	case !p.exists():
 		return p.createStatement(" FOR " + tableList(sqlNames))
 	case p.needsLock:
-		return "BEGIN; " + p.alterStatement("ADD", sqlNames) + " " + lockStatement(sqlNames) + " COMMIT;"
+		return "BEGIN; " + p.alterStatement("ADD", sqlNames) + " " + shareLock(strings.Join(sqlNames, ", ")) + " COMMIT;"
 	}
 	return p.alterStatement("ADD", sqlNames)
 }
@@ -233,7 +233,7 @@ func (s *Source) mayNotPublish(ctx context.Context) error {
 }
 
 func (s *Source) dropTables(ctx context.Context, p *publication, surplus []*member, postponed map[string]error) error {
-	return s.alterPublication(ctx, surplus, publishBatch, postponed, func(sqlNames []string) string { return p.alterStatement("DROP", sqlNames) })
+	return s.alterPublication(ctx, surplus, postponed, func(sqlNames []string) string { return p.alterStatement("DROP", sqlNames) })
 }
 
 func (s *Source) addTables(ctx context.Context, p *publication, missing []*member, postponed map[string]error) error {
@@ -246,11 +246,11 @@ func (s *Source) addTables(ctx context.Context, p *publication, missing []*membe
 			return s.addLocked(ctx, p, missing, postponed)
 		}
 	}
-	return s.alterPublication(ctx, missing, publishBatch, postponed, func(sqlNames []string) string { return p.alterStatement("ADD", sqlNames) })
+	return s.alterPublication(ctx, missing, postponed, func(sqlNames []string) string { return p.alterStatement("ADD", sqlNames) })
 }
 
 // alterPublication runs a statement on tables in batches, and halves a batch until it has found the table that fails it.
-func (s *Source) alterPublication(ctx context.Context, members []*member, batchSize int, postponed map[string]error, statement func(sqlNames []string) string) error {
+func (s *Source) alterPublication(ctx context.Context, members []*member, postponed map[string]error, statement func(sqlNames []string) string) error {
 	var alter func(batch []*member) error
 	alter = func(batch []*member) error {
 		names := make([]string, len(batch))
@@ -259,7 +259,7 @@ func (s *Source) alterPublication(ctx context.Context, members []*member, batchS
 		}
 		err := s.execute(ctx, statement(names))
 		switch {
-		case !hasCode(err, codeLocked, codeDeadlock, codeNoTable, codeNoSchema, codeNoObject, codeNoPrivilege):
+		case !hasCode(err, codeLocked, codeCanceled, codeDeadlock, codeNoTable, codeNoSchema, codeNoObject, codeNoPrivilege):
 			return s.explain("alter the publication", err)
 		case len(batch) == 1:
 			postponed[batch[0].Name] = fmt.Errorf("alter the publication: %w", err)
@@ -270,7 +270,7 @@ func (s *Source) alterPublication(ctx context.Context, members []*member, batchS
 		}
 		return alter(batch[len(batch)/2:])
 	}
-	for batch := range slices.Chunk(members, batchSize) {
+	for batch := range slices.Chunk(members, publishBatch) {
 		if err := alter(batch); err != nil {
 			return err
 		}

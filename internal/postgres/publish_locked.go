@@ -5,22 +5,27 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
+	"github.com/lakefeed/lakefeed/internal/problem"
 	"github.com/lakefeed/lakefeed/internal/source"
 )
 
-// writersWait is how long the transactions that write to a table may take to end, and then how long later ones may be
-// held up.
-const writersWait = 500 * time.Millisecond
+const (
+	// writersWait is how long the transactions that write to a table may take to end, and then how long later ones may
+	// be held up. It is below deadlock_timeout, so that none of them is chosen to end a deadlock.
+	writersWait = 500 * time.Millisecond
+	// writersRest is how long a table is left alone after its writes were held up in vain.
+	writersRest = 30 * time.Second
+)
 
-var errWritersOpen = errors.New("a long transaction writes to it, and this minor version of PostgreSQL would lose " +
+var errWritersOpen = errors.New("long transactions write to it, and this minor version of PostgreSQL would lose " +
 	"changes if the table were published meanwhile")
 
-// lockStatement makes sure that no transaction which has written to the tables, or to their partitions, is open.
-func lockStatement(sqlNames []string) string {
-	return "LOCK TABLE " + strings.Join(sqlNames, ", ") + " IN SHARE MODE;"
+// shareLock makes sure that no transaction which has written to the tables is open. A lock_timeout would count anew
+// for each partition.
+func shareLock(tables string) string {
+	return fmt.Sprintf("SET LOCAL statement_timeout = '%s'; LOCK TABLE %s IN SHARE MODE;", writersWait, tables)
 }
 
 // addLocked publishes tables on a server that decodesStaleCatalog. The application's writes queue behind a request for
@@ -30,16 +35,33 @@ func (s *Source) addLocked(ctx context.Context, p *publication, missing []*membe
 	if err != nil {
 		return s.explain("look for open transactions", err)
 	}
-	missing = slices.DeleteFunc(missing, func(m *member) bool {
-		isBusy := slices.ContainsFunc(m.relations, func(r *relation) bool { return busy[r.OID] })
-		if isBusy {
+	for _, m := range missing {
+		root := m.relations[0]
+		if _, rests := s.resting.Load(root.OID); rests || slices.ContainsFunc(m.relations, func(r *relation) bool { return busy[r.OID] }) {
 			postponed[m.Name] = errWritersOpen
+			continue
 		}
-		return isBusy
-	})
-	return s.alterPublication(ctx, missing, 1, postponed, func(sqlNames []string) string {
-		return p.alterStatement("ADD", sqlNames) + fmt.Sprintf("SET LOCAL lock_timeout = %d;", writersWait.Milliseconds()) + lockStatement(sqlNames)
-	})
+		target := "ONLY " + root.SQLName
+		if root.partitioned() {
+			target = root.SQLName
+		}
+		// The weaker lock holds up no writes while autovacuum gives way.
+		err := s.alterPublication(ctx, []*member{m}, postponed, func(sqlNames []string) string {
+			return p.alterStatement("ADD", sqlNames) + "LOCK TABLE " + target + " IN SHARE UPDATE EXCLUSIVE MODE;" + shareLock(target)
+		})
+		switch cause := postponed[m.Name]; {
+		case err != nil:
+			return err
+		case hasCode(cause, codeCanceled):
+			postponed[m.Name] = errWritersOpen
+			s.resting.Store(root.OID, true)
+			time.AfterFunc(writersRest, func() { s.resting.Delete(root.OID) })
+		case hasCode(cause, codeNoPrivilege):
+			postponed[m.Name] = problem.New("user %s may not lock it, which publishing it needs on this minor version of PostgreSQL", s.config.User).
+				WithTry("GRANT UPDATE ON %s TO %s;", root.SQLName, quoteName(s.config.User))
+		}
+	}
+	return nil
 }
 
 // longWritten returns the relations that one transaction has locked for writing throughout writersWait.

@@ -53,6 +53,8 @@ type Source struct {
 	provedStart atomic.Int64
 	// textOnly is set once the server has failed to send a published value in binary.
 	textOnly atomic.Bool
+	// resting has the oids of the tables that are within their writersRest.
+	resting sync.Map
 }
 
 var _ source.Source = (*Source)(nil)
