@@ -81,10 +81,8 @@ func (s *session) activate(d *draft, u *update, f *followedTable) {
 		d.m.Source.InitPosition, d.m.Source.InitTimestamp, d.m.Source.PositionTime = result.until, result.time.UTC(), result.time.UTC()
 	}
 	s.log.Log(context.Background(), s.tableLogLevel(), "a table is active", "table", name, "outcome", result.outcome)
-	s.health.note("load "+name, nil)
+	s.forgetLoadFailures(name)
 	delete(s.loads.damaged, name)
-	delete(s.loads.failures, name)
-	delete(s.loads.retryAt, name)
 	delete(s.loads.misfits, name)
 	delete(s.census.settled, name)
 	f.load.close()

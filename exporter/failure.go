@@ -156,3 +156,9 @@ func (s *session) loadFailed(d *draft, name string, cause error) error {
 	d.setStatus(name, manifest.Loading, "trying again: "+reason, try)
 	return nil
 }
+
+func (s *session) forgetLoadFailures(name string) {
+	s.health.note("load "+name, nil)
+	delete(s.loads.failures, name)
+	delete(s.loads.retryAt, name)
+}

@@ -95,13 +95,18 @@ func (s *session) readMail(ctx context.Context) error {
 	return s.yieldToTeardown(ctx)
 }
 
-// dismissLeavers stops following the tables that the step has given up on.
+// dismissLeavers stops following, and trying to load, the tables that the step has given up on.
 func (s *session) dismissLeavers(d *draft) {
 	for name, f := range s.followed {
 		if f.leaving {
 			s.unfollow(name)
 			delete(s.census.settled, name)
 			d.refollow = true
+		}
+	}
+	for name := range s.loads.retryAt {
+		if entry := d.m.Tables[name]; entry == nil || entry.Status != manifest.Loading {
+			s.forgetLoadFailures(name)
 		}
 	}
 }

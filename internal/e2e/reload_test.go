@@ -46,6 +46,22 @@ func TestVerifyFindsPlantedFaultsAndResyncMendsThem(t *testing.T) {
 	})
 }
 
+func TestATableThatIsDroppedWhileItCannotLoadLeavesTheLakeHealthy(t *testing.T) {
+	t.Parallel()
+	src := ownPostgres(t, nil).createShop()
+	l := newLake(src)
+	l.run("init")
+	src.createItems("late", 10)
+	locker := must(src.Begin())(t)
+	must(locker.Exec("LOCK public.late IN SHARE MODE"))(t)
+	writer := l.start()
+	l.await(writer.hasPrinted(`msg="paused, and trying again" activity="load public.late"`))
+	must(locker.Exec("DROP TABLE public.late"))(t)
+	require.NoError(t, locker.Commit())
+	l.await(writer.hasPrinted(`msg="going on" activity="load public.late"`))
+	writer.stop()
+}
+
 func TestResyncOfUnchangedTablesUploadsNothing(t *testing.T) {
 	forBothKinds(t, func(t *testing.T, src *source) {
 		l := newLake(src.createShop())
