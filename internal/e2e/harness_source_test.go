@@ -73,8 +73,12 @@ func ownMySQL(t *testing.T, options testserver.MySQLOptions) *source {
 
 // forBothKinds runs a test in parallel on an empty PostgreSQL and an empty MySQL database.
 func forBothKinds(t *testing.T, test func(*testing.T, *source)) {
+	forKinds(t, newPostgres, newMySQL, test)
+}
+
+func forKinds(t *testing.T, createPostgres, createMySQL func(*testing.T) *source, test func(*testing.T, *source)) {
 	t.Parallel()
-	for kind, create := range map[string]func(*testing.T) *source{postgres: newPostgres, mysql: newMySQL} {
+	for kind, create := range map[string]func(*testing.T) *source{postgres: createPostgres, mysql: createMySQL} {
 		t.Run(kind, func(t *testing.T) {
 			t.Parallel()
 			test(t, create(t))

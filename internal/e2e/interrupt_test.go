@@ -21,6 +21,8 @@ func stalledInit(src *source, quarters int64) (l *lake, init *process, proxy *te
 		for _, table := range src.texts("SHOW TABLES") {
 			src.runf("ANALYZE TABLE %s;", table)
 		}
+		// Each connect is sent some of the newest binlog, which should add little to the bytes that are counted.
+		src.run("FLUSH BINARY LOGS;")
 	}
 	proxy, url := src.proxy()
 	newSlowLake := func() *lake {
@@ -33,6 +35,11 @@ func stalledInit(src *source, quarters int64) (l *lake, init *process, proxy *te
 
 	l = newSlowLake()
 	return l, l.initUpTo(proxy, whole*quarters/4), proxy, whole
+}
+
+// withQuietLogs is forBothKinds with a binlog that other tests do not fill, as stalledInit needs.
+func withQuietLogs(t *testing.T, test func(*testing.T, *source)) {
+	forKinds(t, newPostgres, func(t *testing.T) *source { return ownMySQL(t, testserver.MySQLOptions{}) }, test)
 }
 
 // initUpTo starts an init, and returns when it has stalled after so many bytes from the source.
@@ -65,7 +72,7 @@ func requireNothingVisible(l *lake) {
 }
 
 func TestAnInterruptedInitKeepsFinishedTables(t *testing.T) {
-	forBothKinds(t, func(t *testing.T, src *source) {
+	withQuietLogs(t, func(t *testing.T, src *source) {
 		const tables = 8
 		for i := range tables {
 			src.createItems(fmt.Sprint("items", i), 5000)
@@ -95,7 +102,7 @@ func TestAnInterruptedInitKeepsFinishedTables(t *testing.T) {
 }
 
 func TestAnInterruptedInitResumesALargeTable(t *testing.T) {
-	forBothKinds(t, func(t *testing.T, src *source) {
+	withQuietLogs(t, func(t *testing.T, src *source) {
 		const rows = 200000
 		l, init, proxy, whole := stalledInit(src.createItems("items", rows), 3)
 		interrupt(init, proxy)
@@ -118,8 +125,7 @@ func TestAnInterruptedInitKeepsNoRowsThatAFailoverHasLost(t *testing.T) {
 			for i := range size.tables {
 				primary.createItems(fmt.Sprint("items", i), size.rows)
 			}
-			// Each connect reads from the newest binlog, which should add little to the bytes that are counted.
-			primary.run("CREATE DATABASE replicated; FLUSH BINARY LOGS;")
+			primary.run("CREATE DATABASE replicated;")
 			l, init, proxy, whole := stalledInit(primary, 1)
 			interrupt(init, proxy)
 			l.await(func() error { return replica.Exec("replicated") })
