@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -51,7 +52,7 @@ func (j *janitor) audit(ctx context.Context, m *manifest.Manifest, takeover bool
 			j.session.post(func(l *letters) { l.staleMetadata = append(l.staleMetadata, name) })
 		}
 		if takeover && dataErr == nil {
-			ofLoad := a.leftByLoad(ctx)
+			ofLoad := a.leftByLoad(ctx, m, name)
 			mu.Lock()
 			defer mu.Unlock()
 			left.ofFeeds = append(left.ofFeeds, a.unlistedSince(manifest.FeedPath(entry.Path), a.takenOverAt)...)
@@ -147,23 +148,19 @@ func (a *tableAudit) unlistedSince(path string, commit int64) (keys []string) {
 }
 
 // leftByLoad returns the files that were made for a loading table since its last files were committed.
-func (a *tableAudit) leftByLoad(ctx context.Context) []string {
+func (a *tableAudit) leftByLoad(ctx context.Context, m *manifest.Manifest, name string) []string {
 	if a.entry.Status != manifest.Loading {
 		return nil
 	}
-	var since int64
-	for _, key := range listKeys(a.entry) {
-		// The sources of base/ and current/ may be in no other list. What a lost one named does not matter to a load.
-		if list, err := a.lists.load(ctx, key); err == nil {
-			for _, file := range list.Data {
-				a.listed[file.Key] = true
-			}
-		}
-		if stamp, _ := manifest.StampOf(key); key == a.entry.Parts || key == a.entry.Overlay {
-			since = max(since, stamp.Commit)
-		}
+	// The sources of base/ and current/ may be in no other list. What a lost one named does not matter to a load.
+	listed, err := a.listedKeys(ctx, []*manifest.Manifest{m}, name)
+	if err != nil && !isDamage(err) {
+		return nil
 	}
-	return a.unlistedSince(a.entry.Path, since)
+	maps.Copy(a.listed, listed)
+	parts, _ := manifest.StampOf(a.entry.Parts)
+	overlay, _ := manifest.StampOf(a.entry.Overlay)
+	return a.unlistedSince(a.entry.Path, max(parts.Commit, overlay.Commit))
 }
 
 func (a *tableAudit) checkList(ctx context.Context, key string) error {

@@ -185,8 +185,10 @@ func (j *janitor) sweep(ctx context.Context, by projected, erasing bool) error {
 	return err
 }
 
-func (j *janitor) listedKeys(ctx context.Context, roots []*manifest.Manifest, name string) (map[string]bool, error) {
-	listed := map[string]bool{}
+// listedKeys returns the keys of all that the commits list for a table. A lost list leaves out only its own files, and
+// gives manifest.ErrDamaged.
+func (j *janitor) listedKeys(ctx context.Context, roots []*manifest.Manifest, name string) (listed map[string]bool, damage error) {
+	listed = map[string]bool{}
 	for _, root := range roots {
 		entry := root.Tables[name]
 		if entry == nil {
@@ -203,6 +205,10 @@ func (j *janitor) listedKeys(ctx context.Context, roots []*manifest.Manifest, na
 			}
 			listed[key] = true
 			list, err := j.lists.load(ctx, key)
+			if isDamage(err) {
+				damage = err
+				continue
+			}
 			if err != nil {
 				return nil, err
 			}
@@ -211,5 +217,5 @@ func (j *janitor) listedKeys(ctx context.Context, roots []*manifest.Manifest, na
 			}
 		}
 	}
-	return listed, nil
+	return listed, damage
 }

@@ -127,11 +127,10 @@ func (f *filler) readStretch(ctx context.Context, number int, ofSet *RowWriter, 
 		}
 		f.betting.Store(false)
 		w = ofSet
-		defer own.rows.Close()
 		if err := own.rows.sorter.Finish(ctx, 1); err != nil {
 			return err
 		}
-		return own.rows.copyTo(w, nil)
+		return own.rows.moveTo(w, nil)
 	})
 	if err != nil {
 		return err

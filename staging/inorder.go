@@ -143,8 +143,7 @@ func (b *inOrderBuilder) giveUp(to *RowWriter) (err error) {
 
 // moveTo empties the stretch, and adds its rows from a key on.
 func (s *stretch) moveTo(to *RowWriter, from []byte) error {
-	defer s.rows.Close()
-	if err := s.rows.copyTo(to, from); err != nil {
+	if err := s.rows.moveTo(to, from); err != nil {
 		return err
 	}
 	to.Note(s.note)

@@ -89,8 +89,9 @@ func (r *RowSet) between(from, to []byte) *rowIterator {
 	return it
 }
 
-// copyTo adds a finished set's rows from a key on to another.
-func (r *RowSet) copyTo(w *RowWriter, from []byte) (err error) {
+// moveTo adds a finished set's rows from a key on to another, and closes it.
+func (r *RowSet) moveTo(w *RowWriter, from []byte) (err error) {
+	defer r.Close()
 	it := r.between(from, nil)
 	for ; it.more && err == nil; it.next() {
 		err = w.addKeyed(it.key, it.row)
