@@ -86,7 +86,8 @@ func TestAReloadThatFindsNoFreeSlotLeavesTheStreamAlone(t *testing.T) {
 	src.run("ALTER TABLE rewritten ALTER n TYPE bigint;")
 	l.await(writer.hasPrinted("trying again"))
 	sender := func() []string {
-		src.run("UPDATE items SET n = n + 1; UPDATE rewritten SET n = n + 1;")
+		// The active table goes last, since a change to the other alone makes no commit.
+		src.run("UPDATE rewritten SET n = n + 1; UPDATE items SET n = n + 1;")
 		l.await(src.slotReached())
 		return src.texts("SELECT active_pid FROM pg_replication_slots WHERE active")
 	}
