@@ -102,11 +102,8 @@ func (s *session) stopStream() {
 	}
 }
 
-// releaseLog is for a writer that ends. One that goes on frees the log with its next commits.
+// releaseLog is for a writer that ends, on any goroutine. One that goes on frees the log with its next commits.
 func (s *session) releaseLog(ctx context.Context) {
-	if !s.followsLog() {
-		return
-	}
 	patient, cancel := context.WithTimeout(ctx, sourcePatience)
 	defer cancel()
 	if err := s.source.ReleaseLog(patient); err != nil && ctx.Err() == nil {

@@ -223,7 +223,9 @@ func (s *session) finishGoal(ctx context.Context, t *task) (goalMet bool, err er
 	s.stopStream()
 	var releasing sync.WaitGroup
 	defer releasing.Wait()
-	releasing.Go(func() { s.releaseLog(ctx) })
+	if s.followsLog() {
+		releasing.Go(func() { s.releaseLog(ctx) })
+	}
 	err = s.projector.await(ctx)
 	if t.err == nil && t.Kind != verifyRequest {
 		if s.mail.damageWaiting() && s.hasSource() && s.mendings < maxAttempts {
