@@ -49,6 +49,14 @@ func (r *relation) fullName() string  { return r.Schema + "." + r.Name }
 func (r *relation) partitioned() bool { return r.Kind == "p" }
 func (r *relation) readable() bool    { return r.SchemaUsable && r.Selectable && !r.RowSecurity }
 
+// sqlTarget names the relation with its partitions, and without inheritance children.
+func (r *relation) sqlTarget() string {
+	if r.partitioned() {
+		return r.SQLName
+	}
+	return "ONLY " + r.SQLName
+}
+
 // identityKey is the index whose columns the server logs for old rows, if there is one.
 func (r *relation) identityKey() *index {
 	switch r.Identity {

@@ -95,9 +95,9 @@ func readStatements(t *tree, blocks blockRange, codecs []codec) (string, error) 
 		return "", fmt.Errorf("%w: a partition is gone", source.ErrChanged)
 	}
 	r := t.relations[i]
-	from, holders, conditions := "ONLY "+r.SQLName, []*relation{r}, []string{"true"}
+	holders, conditions := []*relation{r}, []string{"true"}
 	if r.partitioned() {
-		from, holders = r.SQLName, t.leaves()
+		holders = t.leaves()
 		conditions = append(conditions, "tableoid = ANY("+oidArray(holders)+")")
 	}
 	if blocks.from > 0 {
@@ -116,7 +116,7 @@ func readStatements(t *tree, blocks blockRange, codecs []codec) (string, error) 
 	}
 	return fmt.Sprintf(`SELECT FROM %s LIMIT 0; EXECUTE unchanged(%s, %d, %s);
 		COPY (SELECT %s FROM %[1]s WHERE %[6]s) TO STDOUT (FORMAT binary);`+unlock,
-		from, quoteText(r.SQLName), r.OID, oidArray(holders), strings.Join(columns, ", "), strings.Join(conditions, " AND ")), nil
+		r.sqlTarget(), quoteText(r.SQLName), r.OID, oidArray(holders), strings.Join(columns, ", "), strings.Join(conditions, " AND ")), nil
 }
 
 func oidArray(relations []*relation) string {

@@ -38,8 +38,8 @@ type member struct {
 	Name, SQLName string
 	Filtered      bool
 
-	// relations has the table and its partitions, if it is yet to be added.
-	relations []*relation
+	// tree is set for a table that is yet to be added.
+	tree *tree
 }
 
 // Going through JSON reads the columns that only newer servers have.
@@ -197,7 +197,7 @@ func (c *catalog) difference(tables []*source.Table, refused map[string]error) (
 			root := now.tree.root()
 			wanted[root.OID] = true
 			if membership, _ := c.publication.membership(root); membership == "" {
-				missing = append(missing, &member{Name: table.FullName(), SQLName: root.SQLName, relations: now.tree.relations})
+				missing = append(missing, &member{Name: table.FullName(), SQLName: root.SQLName, tree: now.tree})
 			}
 		}
 	}

@@ -36,15 +36,12 @@ func (s *Source) addLocked(ctx context.Context, p *publication, missing []*membe
 		return s.explain("look for open transactions", err)
 	}
 	for _, m := range missing {
-		root := m.relations[0]
-		if _, rests := s.resting.Load(root.OID); rests || slices.ContainsFunc(m.relations, func(r *relation) bool { return busy[r.OID] }) {
+		root := m.tree.root()
+		if _, rests := s.resting.Load(root.OID); rests || slices.ContainsFunc(m.tree.relations, func(r *relation) bool { return busy[r.OID] }) {
 			postponed[m.Name] = errWritersOpen
 			continue
 		}
-		target := "ONLY " + root.SQLName
-		if root.partitioned() {
-			target = root.SQLName
-		}
+		target := root.sqlTarget()
 		// The weaker lock holds up no writes while autovacuum gives way.
 		err := s.alterPublication(ctx, []*member{m}, postponed, func(sqlNames []string) string {
 			return p.alterStatement("ADD", sqlNames) + "LOCK TABLE " + target + " IN SHARE UPDATE EXCLUSIVE MODE;" + shareLock(target)
@@ -72,7 +69,7 @@ func (s *Source) longWritten(ctx context.Context, tables []*member) (map[uint32]
 	}
 	var oids []uint32
 	for _, m := range tables {
-		oids = append(oids, oidsOf(m.relations)...)
+		oids = append(oids, oidsOf(m.tree.relations)...)
 	}
 	var lasting map[writer]bool
 	for deadline := time.Now().Add(writersWait); lasting == nil || len(lasting) > 0 && time.Now().Before(deadline); {
