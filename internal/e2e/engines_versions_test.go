@@ -40,7 +40,7 @@ func TestEnginesOpenTransactionsOnAnOldMinorVersion(t *testing.T) {
 
 func TestEnginesASingleRunFreesTheLogThatItDrains(t *testing.T) {
 	t.Parallel()
-	l := initShop(newSource(t, own(testserver.StartPostgres(testserver.PostgresOptions{Version: "18"}))(t)))
+	l := initShop(ownPostgresOf(t, "18", nil))
 	for range 4 {
 		l.src.run("UPDATE cards SET id = id; SELECT pg_switch_wal(); CHECKPOINT;")
 	}

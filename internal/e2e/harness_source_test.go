@@ -64,7 +64,11 @@ func newMySQL(t *testing.T) *source    { return newSource(t, sharedMySQL(t)) }
 
 // ownPostgres is for tests that stop the server, change its settings or hold up other sessions.
 func ownPostgres(t *testing.T, settings map[string]string) *source {
-	return newSource(t, own(testserver.StartPostgres(testserver.PostgresOptions{Settings: settings}))(t))
+	return ownPostgresOf(t, "", settings)
+}
+
+func ownPostgresOf(t *testing.T, version string, settings map[string]string) *source {
+	return newSource(t, own(testserver.StartPostgres(testserver.PostgresOptions{Version: version, Settings: settings}))(t))
 }
 
 func ownMySQL(t *testing.T, options testserver.MySQLOptions) *source {

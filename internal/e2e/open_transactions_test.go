@@ -4,8 +4,6 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
-
-	"github.com/lakefeed/lakefeed/internal/testserver"
 )
 
 // A PostgreSQL from before May 2025 fails these unless lakefeed works around it.
@@ -18,8 +16,7 @@ func runOpenTransactionTests(t *testing.T, version string) {
 	for name, test := range openTransactionTests {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			options := testserver.PostgresOptions{Version: version, Settings: map[string]string{"autovacuum": "off"}}
-			test(t, newSource(t, own(testserver.StartPostgres(options))(t)).createItems("items", 10))
+			test(t, ownPostgresOf(t, version, map[string]string{"autovacuum": "off"}).createItems("items", 10))
 		})
 	}
 }
