@@ -63,13 +63,14 @@ hive.s3.ssl.enabled=false
 	files := map[string]string{
 		"etc/config.properties":          fmt.Sprintf("coordinator=true\nhttp-server.http.port=%d\ndiscovery.uri=%s\n", t.Port, t.URL()),
 		"etc/catalog/iceberg.properties": "connector.name=iceberg\niceberg.catalog.type=glue" + storage,
+		"etc/catalog/tpch.properties":    "connector.name=tpch\n",
 		"etc/catalog/hive.properties":    "connector.name=hive\nhive.metastore=glue\nhive.timestamp-precision=MICROSECONDS" + storage,
 	}
 	errs := []error{os.MkdirAll(filepath.Join(t.Dir, "etc", "catalog"), 0o755), os.Mkdir(filepath.Join(t.Dir, "plugin"), 0o755)}
 	for name, text := range files {
 		errs = append(errs, os.WriteFile(filepath.Join(t.Dir, name), []byte(text), 0o644))
 	}
-	for _, plugin := range []string{"hive", "iceberg"} {
+	for _, plugin := range []string{"hive", "iceberg", "tpch"} {
 		errs = append(errs, os.Symlink(filepath.Join(t.home(), "plugin", plugin), filepath.Join(t.Dir, "plugin", plugin)))
 	}
 	return errors.Join(errs...)
@@ -82,8 +83,9 @@ func (t *Trino) start() error {
 		"-Djdk.attach.allowAttachSelf=true", "-Dcom.amazonaws.sdk.disableEc2Metadata=true", "io.trino.server.TrinoServer")
 	cmd.Env = environ()
 	return t.launch(cmd, syscall.SIGKILL, func() error {
-		// Unlike SELECT 1, this needs the node to have announced itself.
-		_, err := t.Query("SELECT count(*) FROM iceberg.information_schema.schemata")
+		// Trino answers for some seconds before it schedules reads on its own node, which announces all catalogs at once.
+		// Only a table with rows shows the difference: information_schema does not.
+		_, err := t.Query("SELECT * FROM tpch.tiny.region")
 		return err
 	})
 }
