@@ -109,6 +109,14 @@ func bytesOf(batches []*staging.Batch) (bytes int64) {
 	return bytes
 }
 
+// foldWantsStep leaves a fold of stale parts to the next commit, unless a task waits behind it. A step of its own would
+// commit the changes that came meanwhile, and those can make the parts stale again without end.
+func (s *session) foldWantsStep() bool {
+	job := s.folds.job
+	waits := func(t *task) bool { return t.Kind != verifyRequest && !anyLoading(s.m, t.tableNames(s.m)) }
+	return job != nil && closed(job.done) && (job.full != nil || slices.ContainsFunc(s.tasks, waits))
+}
+
 func (s *session) takeInFold(d *draft, updates map[string]*update) (*fullFold, error) {
 	job := s.folds.job
 	if job == nil || !closed(job.done) {

@@ -52,9 +52,8 @@ func (s *session) nextStep() time.Time {
 func (s *session) workIsWaiting() bool {
 	in := s.stream.intake
 	tablesWait := s.followsLog() && !s.census.reconciled || len(s.loads.wanted) > 0
-	foldEnded := s.folds.job != nil && closed(s.folds.job.done)
 	streamWaits := in != nil && (in.urgent.Load() || closed(in.ended))
-	return tablesWait || foldEnded || streamWaits || s.mail.waiting() || s.tasksWantStep()
+	return tablesWait || s.foldWantsStep() || streamWaits || s.mail.waiting() || s.tasksWantStep()
 }
 
 func earliest(a, b time.Time) time.Time {

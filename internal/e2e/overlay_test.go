@@ -195,3 +195,22 @@ func TestATableThatGlueRefusesHoldsUpOnlyItsOwnGarbage(t *testing.T) {
 		})
 	}
 }
+
+// Every commit leaves the table's parts stale, so a fold runs after each.
+func TestFoldsOfABusyTableDoNotHastenCommits(t *testing.T) {
+	t.Parallel()
+	src := newPostgres(t).createItems("busy", 2000)
+	l := newLake(src).scaledDown()
+	l.run("init")
+	stop := src.keepRunning("UPDATE busy SET n = n + 1 WHERE id % 2 = 0")
+	writer := l.start()
+	l.awaitCommits(3)
+	first := l.manifest()
+	l.awaitCommits(5)
+	last := l.manifest()
+	require.LessOrEqual(t, last.Commit-first.Commit, int64(last.UpdatedAt.Sub(first.UpdatedAt)/time.Second)+2, "commits, at an interval of a second")
+	require.NotEqual(t, first.Tables["public.busy"].Parts, last.Tables["public.busy"].Parts, "no fold was committed")
+	stop()
+	l.awaitExact()
+	writer.stop()
+}
