@@ -66,7 +66,7 @@ func TestAnAddressThatMovesToAnotherClusterChangesNeitherItNorTheLake(t *testing
 	l := newLake(src).connectTo(strings.Replace(address, proxy.Addr(), proxy.Addr()+","+server.Addr(), 1)).configure("flush: {interval_sec: 3600}")
 	l.run("init")
 	writer := l.start()
-	src.changeShop()
+	src.run("UPDATE orders SET total = total + 1;") // a second transaction could miss the hour's commit
 	l.awaitExact()
 
 	proxy.SetDown(true)
@@ -87,8 +87,10 @@ func TestAReloadThatFindsNoFreeSlotLeavesTheStreamAlone(t *testing.T) {
 	l.await(writer.hasPrinted("trying again"))
 	sender := func() []string {
 		// The active table goes last, since a change to the other alone makes no commit.
-		src.run("UPDATE rewritten SET n = n + 1; UPDATE items SET n = n + 1;")
-		l.await(src.slotReached())
+		src.run("UPDATE rewritten SET n = n + 1;")
+		reached := src.slotReached()
+		src.run("UPDATE items SET n = n + 1;")
+		l.await(reached)
 		return src.texts("SELECT active_pid FROM pg_replication_slots WHERE active")
 	}
 	require.Equal(t, sender(), sender())

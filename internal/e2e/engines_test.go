@@ -266,14 +266,11 @@ func TestEnginesSeeBalancedTablesAsOfTheConsistentTime(t *testing.T) {
 	workload := startPgbench(src)
 	l.run("init")
 	writer := l.start()
-	seen := map[string]bool{}
-	l.await(func() error {
-		asOf := l.status().ConsistentAsOf.UTC().Format("2006-01-02 15:04:05.000 UTC")
+	l.forConsistentTimes(func(at time.Time) {
+		asOf := at.UTC().Format("2006-01-02 15:04:05.000 UTC")
 		require.NoError(t, workload.check(func(name string) (oracle.Table, error) {
 			return l.trino("SELECT sum(%[1]s) %[1]s FROM iceberg.$lake.%[2]s FOR TIMESTAMP AS OF TIMESTAMP '%[3]s'", workload.columns[name], name, asOf), nil
 		}), asOf)
-		seen[asOf] = true
-		return expect(len(seen) >= 5, "consistent_as_of has had %d values", len(seen))
 	})
 	workload.stop()
 	writer.stop()

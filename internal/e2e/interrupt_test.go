@@ -125,9 +125,9 @@ func TestAnInterruptedInitKeepsNoRowsThatAFailoverHasLost(t *testing.T) {
 			for i := range size.tables {
 				primary.createItems(fmt.Sprint("items", i), size.rows)
 			}
-			primary.run("CREATE DATABASE replicated;")
 			l, init, proxy, whole := stalledInit(primary, 1)
 			interrupt(init, proxy)
+			primary.run("CREATE DATABASE replicated;")
 			l.await(func() error { return replica.Exec("replicated") })
 			require.NoError(t, replica.Exec("", "STOP REPLICA"))
 

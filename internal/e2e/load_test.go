@@ -52,6 +52,22 @@ func TestTransfersBalanceOnMySQLWithoutGTIDsOrTheGlobalLock(t *testing.T) {
 	followUnderLoad(newLake(src).connectTo(url).scaledDown(), startTransfers(src), "journal")
 }
 
+// forConsistentTimes visits five values of consistent_as_of, which must never move backwards.
+func (l *lake) forConsistentTimes(visit func(time.Time)) {
+	l.t.Helper()
+	var asOf time.Time
+	for range 5 {
+		earlier := asOf
+		l.await(func() error {
+			asOf = l.status().ConsistentAsOf
+			require.NotZero(l.t, asOf)
+			require.False(l.t, asOf.Before(earlier), "consistent_as_of moved from %v back to %v", earlier, asOf)
+			return expect(asOf.After(earlier), "consistent_as_of stays at %v", asOf)
+		})
+		visit(asOf)
+	}
+}
+
 func TestTablesAgreeAsOfTheConsistentTime(t *testing.T) {
 	forBothKinds(t, func(t *testing.T, src *source) {
 		workload := startTransfers(src)
@@ -59,15 +75,9 @@ func TestTablesAgreeAsOfTheConsistentTime(t *testing.T) {
 		l.glue.SetLatency(30 * time.Millisecond)
 		l.run("init")
 		writer := l.start()
-		var seen []time.Time
-		l.await(func() error {
-			asOf := l.status().ConsistentAsOf
-			require.NotZero(t, asOf)
+		l.forConsistentTimes(func(asOf time.Time) {
 			require.NoError(t, workload.check(func(name string) (oracle.Table, error) { return l.rowsThroughGlue(name, asOf) }))
-			seen = slices.CompactFunc(append(seen, asOf), time.Time.Equal)
-			return expect(len(seen) >= 5, "consistent_as_of has had %d values", len(seen))
 		})
-		require.True(t, slices.IsSortedFunc(seen, time.Time.Compare), "consistent_as_of moved backwards: %v", seen)
 		writer.stop()
 	})
 }

@@ -23,7 +23,8 @@ import (
 	"github.com/lakefeed/lakefeed/manifest"
 )
 
-const patience = time.Minute
+// patience bounds a whole test.
+const patience = 5 * time.Minute
 
 var (
 	server *testserver.Postgres

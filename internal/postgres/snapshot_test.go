@@ -37,8 +37,9 @@ func TestRangesCoverATableOnceInThisSnapshotAndLaterOnes(t *testing.T) {
 			require.Equal(t, 1, n)
 		}
 	}
-	require.Equal(t, "0", f.value(`SELECT count(*) FROM pg_locks JOIN pg_stat_activity USING (pid)
-		WHERE locktype = 'relation' AND datname = current_database() AND application_name = 'lakefeed'`))
+	// A look at pg_locks may outlast the reads, and holds a lock itself.
+	f.waitFor(`SELECT count(*) = 0 FROM pg_locks JOIN pg_stat_activity USING (pid)
+		WHERE locktype = 'relation' AND datname = current_database() AND application_name = 'lakefeed'`)
 }
 
 func TestReadNoticesDDLAroundTheSnapshot(t *testing.T) {

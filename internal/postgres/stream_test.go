@@ -126,7 +126,7 @@ func TestSnapshotIncludesExactlyTheEarlierTransactions(t *testing.T) {
 	seen := f.drain().transactions
 	require.True(t, f.Includes(snapshot.Position(), seen[0].Position))
 	require.False(t, f.Includes(snapshot.Position(), seen[1].Position))
-	require.WithinDuration(t, time.Now(), seen[1].Time, patience)
+	require.WithinDuration(t, time.Now(), seen[1].Time, time.Minute)
 }
 
 func TestNowIsReachedWithoutFurtherWrites(t *testing.T) {
