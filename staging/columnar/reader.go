@@ -73,6 +73,10 @@ func Open(name string, reader io.ReaderAt, size int64, schema *manifest.Schema) 
 	f := &File{name: name, schema: schema}
 	in := &source{reader: reader}
 	err := in.guard(name, func() (err error) {
+		// The library would read before the start of the file.
+		if size < int64(3*len(magic)) {
+			return errors.New("too short for a footer")
+		}
 		f.parquet, err = parquet.OpenFile(in, size, parquet.SkipPageIndex(true), parquet.SkipBloomFilters(true),
 			parquet.SkipMagicBytes(true), parquet.OptimisticRead(true), parquet.ReadBufferSize(24<<10))
 		if err != nil {
