@@ -107,6 +107,7 @@ func (a *app) prepare(*cobra.Command, []string) error {
 	default:
 		return problem.Usage("--log-format must be text or json")
 	}
+	slog.SetDefault(a.log)
 	a.parsed = true
 	return a.profiles.start()
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -73,6 +74,55 @@ func TestResyncOfUnchangedTablesUploadsNothing(t *testing.T) {
 		require.Equal(t, []string{"reloaded", "reloaded", "reloaded"}, l.loadOutcomes())
 		l.exits(nonZero, "resync "+src.table("ordres"), "ordres", "Try:")
 	})
+}
+
+func TestVerifyNamesAFileThatIsMissingOrCutShort(t *testing.T) {
+	t.Parallel()
+	src := newPostgres(t)
+	sizes := map[string]int{"missing": -1, "empty": 0, "tiny": 7, "short": 100}
+	for name := range sizes {
+		src.createItems(name, 10)
+	}
+	l := newLake(src).onAWS()
+	l.run("init")
+	var keys []string
+	for name, size := range sizes {
+		key := l.keys("public." + name + "/data/")[0]
+		if keys = append(keys, key); size < 0 {
+			require.NoError(t, l.store.Delete(t.Context(), key))
+		} else {
+			l.put(key, string(must(l.get(key))(t)[:size]))
+		}
+	}
+	l.exits(1, "verify", keys...)
+	l.sync()
+}
+
+func TestTheNextRunFreesTheSlotOfAReloadThatWasKilled(t *testing.T) {
+	t.Parallel()
+	src := ownPostgres(t, nil).createItems("items", 1)
+	l := newLake(src)
+	l.run("init")
+	src.createItems("late", 1)
+	open := must(src.Begin())(t)
+	must(open.Exec("UPDATE public.items SET n = 1"))(t)
+	var abandoned []string
+	for range 2 {
+		writer := l.spawn("start", "--log-format", "json")
+		l.await(func() error {
+			slots := src.texts("SELECT slot_name FROM pg_replication_slots WHERE temporary")
+			if len(slots) != 1 || slices.Equal(slots, abandoned) {
+				return fmt.Errorf("the temporary slots are %v, and were %v", slots, abandoned)
+			}
+			abandoned = slots
+			return nil
+		})
+		l.await(writer.hasPrinted(`"msg":"the snapshot waits for transactions`))
+		writer.kill()
+	}
+	l.run("teardown")
+	l.await(func() error { return expect(len(src.replicationObjects()) == 0, "a slot is left") })
+	require.NoError(t, open.Rollback())
 }
 
 func TestAMissingOrCorruptFileIsMended(t *testing.T) {

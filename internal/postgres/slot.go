@@ -1,7 +1,9 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -221,6 +223,24 @@ func (s *Source) dropSlot(ctx context.Context) error {
 	}
 }
 
+func reloadSlotsOf(lakeID string) string { return "lakefeed_reload_" + lakeID + "_" }
+
+func randomSuffix() string { return strings.ToLower(rand.Text()[:8]) }
+
+// endAbandonedSlots frees the temporary slots of the lake's earlier writers. A server process that waits for open
+// transactions to make a slot does not notice that its client was killed.
+func (s *Source) endAbandonedSlots(ctx context.Context) error {
+	_, err := s.pool.Exec(ctx, `
+		SELECT pg_terminate_backend(active_pid) FROM pg_replication_slots
+		WHERE temporary AND database = current_database() AND starts_with(slot_name, $1) AND NOT starts_with(slot_name, $2)`,
+		reloadSlotsOf(s.options.LakeID), s.reloadSlots)
+	// Another user's process ends with those transactions.
+	if hasCode(err, codeNoPrivilege) {
+		return nil
+	}
+	return s.explain("free an earlier writer's slots", err)
+}
+
 func (s *Source) dropPublication(ctx context.Context) error {
 	return s.explain("drop the publication", s.execute(ctx, "DROP PUBLICATION IF EXISTS "+quoteName(s.options.Publication)))
 }
@@ -251,5 +271,5 @@ func (s *Source) Detach(ctx context.Context) (removed []string, err error) {
 		}
 		removed = append(removed, "publication "+p.name)
 	}
-	return removed, foreign
+	return removed, cmp.Or(foreign, s.endAbandonedSlots(ctx))
 }

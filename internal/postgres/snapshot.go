@@ -2,9 +2,7 @@ package postgres
 
 import (
 	"context"
-	"crypto/rand"
 	"fmt"
-	"strings"
 	"sync"
 	"time"
 
@@ -58,12 +56,15 @@ func (s *Source) Snapshot(ctx context.Context, tables []*manifest.SourceTable) (
 	if s.options.SnapshotOnly {
 		return s.openSnapshot(ctx, "", "", tables)
 	}
+	if err := s.endAbandonedSlots(ctx); err != nil {
+		return nil, err
+	}
 	conn, err := s.connectReplication(ctx)
 	if err != nil {
 		return nil, err
 	}
 	defer hangUp(conn)
-	name := "lakefeed_reload_" + strings.ToLower(rand.Text())
+	name := s.reloadSlots + randomSuffix()
 	created, err := s.createSlot(ctx, conn, name, "TEMPORARY LOGICAL pgoutput EXPORT_SNAPSHOT")
 	if err != nil {
 		return nil, err

@@ -42,6 +42,8 @@ type Source struct {
 	// pool serves short queries. Snapshots and the stream have connections of their own.
 	pool  *pgxpool.Pool
 	watch watch
+	// reloadSlots begins the names of this Source's temporary slots.
+	reloadSlots string
 
 	discovering sync.Mutex
 	catalog     atomic.Pointer[catalog]
@@ -75,7 +77,7 @@ func New(o source.Options) (*Source, error) {
 		return nil, problem.Usage("the publication name %q is too long", o.Publication).
 			WithTry("up to %d bytes in replication.publication", maxNameBytes)
 	}
-	s := &Source{options: o}
+	s := &Source{options: o, reloadSlots: reloadSlotsOf(o.LakeID) + randomSuffix()}
 	if err := s.configure(); err != nil {
 		return nil, err
 	}
