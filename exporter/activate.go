@@ -52,6 +52,8 @@ func (s *session) activate(d *draft, u *update, f *followedTable) {
 	name, result := u.name, u.load.result
 	d.setStatus(name, manifest.Active, "", "")
 	entry := d.edit(name)
+	// The log may have told of renames since the plan was made.
+	f.plan = f.plan.withFormerNames(entry.RenamedColumns)
 	if old := d.m.Schemas[name]; old == nil || !old.SameFiles(f.plan.schema) {
 		entry.SchemaVersion++
 		if entry.HasData() {

@@ -18,6 +18,8 @@ type ancestry struct {
 	lastID         int
 	otherNames     []string
 	renamedColumns map[string][]string
+	// partitions begins with one for each that the table has now.
+	partitions []manifest.Partition
 	// unwatched is set if columns may have been renamed without anyone seeing it.
 	unwatched bool
 	// misfits has the reason of each column that has to be a string, by name.
@@ -72,6 +74,12 @@ func (a ancestry) lineage(column manifest.SourceColumn, now *manifest.SourceTabl
 	return before, without(formerNames, column.Name)
 }
 
+// everyName returns a column's name and then its former ones.
+func (a ancestry) everyName(column manifest.SourceColumn, now *manifest.SourceTable) []string {
+	_, formerNames := a.lineage(column, now)
+	return append([]string{column.Name}, formerNames...)
+}
+
 // without returns the distinct names other than one, in order.
 func without(names []string, name string) []string {
 	names = slices.Compact(slices.Sorted(slices.Values(names)))
@@ -84,10 +92,19 @@ func without(names []string, name string) []string {
 
 // inherit adds the names that a table and its columns had as another table of the lake.
 func (a *ancestry) inherit(m *manifest.Manifest, former string, table *manifest.SourceTable) {
+	a.otherNames = slices.Concat(a.otherNames, allNames(m, former))
+	a.inheritColumns(m, former, table, a.unwatched)
+}
+
+func allNames(m *manifest.Manifest, name string) []string {
+	return append([]string{name}, m.Tables[name].OtherNames...)
+}
+
+// inheritColumns also goes by looks if renames may have been missed.
+func (a *ancestry) inheritColumns(m *manifest.Manifest, former string, table *manifest.SourceTable, missed bool) {
 	entry := m.Tables[former]
-	a.otherNames = slices.Concat(a.otherNames, entry.OtherNames, []string{former})
 	old := ancestry{
-		found: entry.Source, schema: m.Schemas[former], renamedColumns: entry.RenamedColumns, unwatched: a.unwatched,
+		found: entry.Source, schema: m.Schemas[former], renamedColumns: entry.RenamedColumns, unwatched: missed,
 		byID: table.ID != "" && entry.Source != nil && entry.Source.ID == table.ID,
 	}
 	renamed := maps.Clone(a.renamedColumns)

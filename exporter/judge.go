@@ -28,28 +28,19 @@ func (p *planner) judge(table *source.Table, a ancestry) verdict {
 	v := verdict{table: table, ancestry: a, tags: decision.Tags, reason: decision.Reason}
 	switch {
 	case !decision.Included() && decision.By != name:
-		v.try = fmt.Sprintf("the table is known as %s too, and policies follow a rename; to publish it, let them include that name", decision.By)
+		v.try = fmt.Sprintf("the table is known as %s too, and policies follow a rename or a detached partition; to publish it, let them include that name", decision.By)
 	case !decision.Included():
 	case table.Unfit != nil:
 		v.reason, v.try = table.Unfit.Cause.Error(), table.Unfit.Try
 	default:
-		if v.err = p.checkPartitions(table); v.err == nil {
-			v.plan, v.err = p.plan(&table.SourceTable, table.Omitted, a)
+		if v.plan, v.err = p.plan(&table.SourceTable, table.Omitted, a); v.err == nil {
+			v.err = p.checkPartitions(table, a, v.plan)
+		}
+		if v.err != nil {
+			v.plan = nil
 		}
 	}
 	return v
-}
-
-func (p *planner) checkPartitions(table *source.Table) error {
-	ownRules := p.policy.ColumnRules(table.FullName())
-	for _, partition := range table.Partitions {
-		foreignRule := slices.ContainsFunc(p.policy.ColumnRules(partition), func(rule policies.ColumnRule) bool { return !slices.Contains(ownRules, rule) })
-		if p.policy.Decide(partition).Explicit || foreignRule {
-			return problem.Usage("the policy singles out %s, a partition of %s, which is published as one table", partition, table.FullName()).
-				WithTry("apply the pattern to %s, or keep it from matching the partition", table.FullName())
-		}
-	}
-	return nil
 }
 
 // checkRules refuses column rules and types that match nothing, since a typo in them would publish a secret.
@@ -67,8 +58,7 @@ func (p *planner) checkRules(verdicts []verdict, m *manifest.Manifest, unwatched
 	for _, v := range verdicts {
 		var names []string
 		for _, column := range v.table.Columns {
-			_, formerNames := v.ancestry.lineage(column, &v.table.SourceTable)
-			names = append(append(names, column.Name), formerNames...)
+			names = append(names, v.ancestry.everyName(column, &v.table.SourceTable)...)
 		}
 		for _, column := range v.table.Omitted {
 			names = append(names, column.Name)

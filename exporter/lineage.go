@@ -16,6 +16,8 @@ var onlineCopy = regexp.MustCompile(`^_(.+?)_(?:gho|new|old|(?:\d{14}_)?del)$`)
 type lineages struct {
 	m    *manifest.Manifest
 	byID map[string]string
+	// parents has the tables that list a partition, by its ID.
+	parents map[string][]parent
 	// unwatched is set if renames may have gone unseen. vanished then has the tables that the source no longer has.
 	unwatched bool
 	vanished  []string
@@ -23,7 +25,7 @@ type lineages struct {
 }
 
 func newLineages(m *manifest.Manifest, found []*source.Table, unwatched bool) *lineages {
-	l := &lineages{m: m, byID: map[string]string{}, unwatched: unwatched}
+	l := &lineages{m: m, byID: map[string]string{}, parents: map[string][]parent{}, unwatched: unwatched}
 	present := map[string]*source.Table{}
 	for _, table := range found {
 		present[table.FullName()] = table
@@ -35,6 +37,9 @@ func newLineages(m *manifest.Manifest, found []*source.Table, unwatched bool) *l
 		entry := m.Tables[name]
 		if entry.SourceID != "" {
 			l.byID[entry.SourceID] = name
+		}
+		for _, partition := range entry.Partitions {
+			l.parents[partition.ID] = append(l.parents[partition.ID], parent{name, partition})
 		}
 		if unwatched && entry.SourceID == "" && present[name] == nil && entry.Status != manifest.Dropped {
 			l.vanished = append(l.vanished, name)
@@ -74,6 +79,7 @@ func (l *lineages) of(table *source.Table) ancestry {
 	for _, former := range predecessors {
 		a.inherit(l.m, former, &table.SourceTable)
 	}
+	l.followPartitions(&a, table)
 	a.otherNames = without(a.otherNames, name)
 	return a
 }

@@ -144,6 +144,22 @@ func (p *plan) ancestry(from ancestry) ancestry {
 	return from
 }
 
+// withFormerNames returns a plan whose columns have more former names, given by their present ones.
+func (p *plan) withFormerNames(renamed map[string][]string) *plan {
+	if len(renamed) == 0 {
+		return p
+	}
+	next, schema := *p, *p.schema
+	next.schema, schema.Columns, schema.Omitted = &schema, slices.Clone(schema.Columns), slices.Clone(schema.Omitted)
+	for i, c := range schema.Columns {
+		schema.Columns[i].FormerNames = without(slices.Concat(c.FormerNames, renamed[c.Name]), c.Name)
+	}
+	for i, c := range schema.Omitted {
+		schema.Omitted[i].FormerNames = without(slices.Concat(c.FormerNames, renamed[c.Name]), c.Name)
+	}
+	return &next
+}
+
 // backfill returns what the rows of an older plan have in the new columns, or false if they cannot tell: when a
 // column changed its type or treatment, or is new and not decoded to its own type.
 func (p *planner) backfill(older, newer *plan) (staging.Backfill, bool) {

@@ -139,7 +139,7 @@ func (r *reconciler) settle(ctx context.Context, v verdict) error {
 	return nil
 }
 
-// describe records a table's tags and names, and tells its former entry of its new name.
+// describe records a table's tags, and what it is recognised by.
 func (r *reconciler) describe(v verdict) {
 	name, a := v.table.FullName(), v.ancestry
 	var looks manifest.Likeness
@@ -148,11 +148,12 @@ func (r *reconciler) describe(v verdict) {
 	}
 	entry := r.d.m.Tables[name]
 	if entry != nil && entry.SourceID == v.table.ID && slices.Equal(entry.Tags, v.tags) && slices.Equal(entry.OtherNames, a.otherNames) &&
-		entry.Likeness.Created == looks.Created && slices.Equal(entry.Likeness.Columns, looks.Columns) {
+		entry.Likeness.Created == looks.Created && slices.Equal(entry.Likeness.Columns, looks.Columns) &&
+		sameJSON(entry.Partitions, a.partitions) {
 		return
 	}
 	entry = r.d.edit(name)
-	entry.Likeness = looks
+	entry.Likeness, entry.Partitions = looks, a.partitions
 	entry.SourceID, entry.Tags, entry.OtherNames, entry.RenamedColumns = v.table.ID, v.tags, a.otherNames, a.renamedColumns
 }
 

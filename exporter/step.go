@@ -36,8 +36,12 @@ func (s *session) step(ctx context.Context) error {
 		if err != nil {
 			return s.sourceFailed(ctx, err)
 		}
+		renamed := len(got.renames) > 0
 		if got, err = s.reconcile(ctx, d, tables, got); err != nil {
 			return err
+		}
+		if renamed && s.PurgeExcluded {
+			d.purgeDue = s.purgeIsDue(d.m, tables.verdicts)
 		}
 	}
 	if err := s.beginTasks(ctx, d); err != nil {
@@ -59,6 +63,9 @@ func (s *session) step(ctx context.Context) error {
 		return err
 	}
 
+	if d.purgeDue {
+		return errPurgeDue
+	}
 	if d.refollow {
 		s.stopStream()
 	}

@@ -1,6 +1,7 @@
 package exporter
 
 import (
+	"errors"
 	"slices"
 	"strings"
 
@@ -11,10 +12,15 @@ import (
 )
 
 // enforcePolicy refuses a policy that is tighter than what the lake holds, or purges the tables concerned.
-func (s *session) enforcePolicy(d *draft) error {
+func (s *session) enforcePolicy(d *draft, verdicts []verdict) error {
+	var later map[string]laterNames
+	// A rename in the source alone is no reason to refuse a writer that restarts.
+	if s.PurgeExcluded || s.digestSettings().Digest != d.m.Settings.Digest {
+		later = findLaterNames(d.m, verdicts)
+	}
 	var findings []string
 	for _, name := range d.m.TableNames() {
-		finding := s.forbiddenContent(d.m, name)
+		finding := s.forbiddenContent(d.m, name, later[name])
 		if finding == "" && d.m.Tables[name].Feed != nil && !s.config.Changes.Enabled {
 			findings = append(findings, "  "+name+": its change feed is switched off")
 			d.edit(name).Feed, d.m.Erasing = nil, true
@@ -40,6 +46,19 @@ func (s *session) enforcePolicy(d *draft) error {
 	return nil
 }
 
+// errPurgeDue ends a session, since only the beginning of one purges.
+var errPurgeDue = errors.New("the log has told of a rename that brings more files under the purge")
+
+// purgeIsDue is for a step that has learned of renames from the log, which the session's beginning could not see.
+func (s *session) purgeIsDue(m *manifest.Manifest, verdicts []verdict) bool {
+	for name, later := range findLaterNames(m, verdicts) {
+		if entry := m.Tables[name]; entry != nil && (entry.HasData() || entry.Staged != nil) && s.forbiddenContent(m, name, later) != "" {
+			return true
+		}
+	}
+	return false
+}
+
 // purgeCommand is a command that can purge the lake in its present phase.
 func (s *session) purgeCommand() string {
 	if s.goal == untilAnswered {
@@ -62,9 +81,10 @@ func retire(retired []manifest.Column, old, next *manifest.Schema) []manifest.Co
 }
 
 // forbiddenContent says what a table's files hold against the policy, or returns "".
-func (s *session) forbiddenContent(m *manifest.Manifest, name string) string {
+func (s *session) forbiddenContent(m *manifest.Manifest, name string, later laterNames) string {
 	entry := m.Tables[name]
-	schemas := []*manifest.Schema{m.Schemas[name], {Columns: entry.RetiredColumns}}
+	retired := &manifest.Schema{Columns: entry.RetiredColumns}
+	schemas := []*manifest.Schema{m.Schemas[name], retired}
 	if entry.Staged != nil {
 		schemas = append(schemas, entry.Staged.Schema)
 	}
@@ -74,7 +94,7 @@ func (s *session) forbiddenContent(m *manifest.Manifest, name string) string {
 	if !entry.HasData() && entry.Staged == nil && (entry.Status != manifest.Loading || entry.Path == "") {
 		return ""
 	}
-	names := []string{name}
+	names := append([]string{name}, later.table...)
 	// An excluded table's other names are those of what took its name, not of its old data.
 	if entry.Status != manifest.Excluded {
 		names = append(names, entry.OtherNames...)
@@ -85,8 +105,12 @@ func (s *session) forbiddenContent(m *manifest.Manifest, name string) string {
 	rules := s.policy.ColumnRules(names...)
 	var findings []string
 	for _, schema := range slices.DeleteFunc(schemas, func(schema *manifest.Schema) bool { return schema == nil }) {
+		renamed := later.ofSchema
+		if schema == retired {
+			renamed = later.ofRetired
+		}
 		for _, column := range schema.Columns {
-			switch treatment := s.policy.Treat(rules, append([]string{column.Name}, column.FormerNames...)...); {
+			switch treatment := s.policy.Treat(rules, slices.Concat([]string{column.Name}, column.FormerNames, renamed[column.Name])...); {
 			case column.ID >= staging.FirstFeedColumnID:
 			case treatment == policies.Exclude:
 				findings = append(findings, "column "+column.Name+" is now excluded")

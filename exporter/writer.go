@@ -79,6 +79,10 @@ func (w *writer) whileLeased(ctx context.Context, work func(context.Context) err
 	for failures := 0; ; failures++ {
 		began := time.Now()
 		leased, err := w.attempt(ctx, work)
+		if errors.Is(err, errPurgeDue) {
+			failures--
+			continue
+		}
 		// With no lake to keep going, a failure is more likely a mistake than an outage.
 		hopeless := w.latest == nil && leased && !errors.Is(err, manifest.ErrFenced) || w.goal != untilStopped && (!leased || failures+1 >= maxAttempts)
 		if err == nil || ctx.Err() != nil || problem.Is(err) || hopeless {

@@ -137,6 +137,8 @@ type Table struct {
 	// SourceID is the SourceTable.ID. With the table's OtherNames, it keeps policies in force after a rename.
 	SourceID   string   `json:"source_id,omitempty"`
 	OtherNames []string `json:"other_names,omitempty"`
+	// Partitions keeps policies in force for rows that are attached or detached.
+	Partitions []Partition `json:"partitions,omitempty"`
 	// Likeness stands in for a SourceID, under a policy that keeps anything out.
 	Likeness Likeness `json:"likeness,omitzero"`
 	// RenamedColumns has former names by present name, for renames that the schema does not show yet.

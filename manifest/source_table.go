@@ -20,6 +20,14 @@ type SourceTable struct {
 // FullName is the table's name in the manifest and in globs.
 func (t *SourceTable) FullName() string { return t.Schema + "." + t.Name }
 
+// Partition is one that a table has, or has lately had.
+type Partition struct {
+	ID string `json:"id"`
+	// OtherNames are those of the tables that it was, or was a part of, before.
+	OtherNames []string `json:"other_names,omitempty"`
+	Gone       bool     `json:"gone,omitempty"`
+}
+
 // Likeness is what a table without an ID is recognised by under another name.
 type Likeness struct {
 	Created string `json:"created"`

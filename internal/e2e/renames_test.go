@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -104,6 +105,59 @@ func TestOrdinaryDDLBetweenSnapshotsHidesNothingMore(t *testing.T) {
 		require.Equal(t, manifest.Active, l.entry(table).Status, table)
 		require.Len(t, l.rows(table).Columns, columns, table)
 	}
+}
+
+func TestAPurgeReachesDataUnderItsFormerNames(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct{ script, rules string }{
+		"a table":          {"ALTER TABLE cards RENAME TO wallet;", "exclude: ['*.wallet']"},
+		"a table's column": {"ALTER TABLE cards RENAME TO wallet;", "columns: {'*.wallet': {pan: hash}}"},
+		"a column":         {"ALTER TABLE cards RENAME COLUMN pan TO number;", "columns: {'*.cards': {number: exclude}}"},
+		"both":             {"ALTER TABLE cards RENAME TO wallet; ALTER TABLE wallet RENAME COLUMN pan TO number;", "columns: {'*.wallet': {number: exclude}}"},
+	} {
+		for _, seen := range []bool{false, true} {
+			t.Run(fmt.Sprintf("%s, seen before: %v", name, seen), func(t *testing.T) {
+				forBothKinds(t, func(t *testing.T, src *source) {
+					src.createItems("items", 1).runf("CREATE TABLE cards (id int PRIMARY KEY, pan text); INSERT INTO cards VALUES (1, '%s');", secret)
+					l := newLake(src)
+					l.run("init")
+					if src.run(c.script); seen {
+						l.run("start", "--once")
+					}
+					if l.withRules(c.rules); seen || src.kind == postgres {
+						l.exits(1, "start --once", "--purge-excluded")
+					}
+					l.run("start", "--once", "--purge-excluded")
+					require.Empty(t, l.filesHolding(secret))
+					l.run("start", "--once")
+				})
+			})
+		}
+	}
+}
+
+func TestAPurgeSparesAColumnThatHasAHiddenOnesFormerName(t *testing.T) {
+	forBothKinds(t, func(t *testing.T, src *source) {
+		src.run("CREATE TABLE cards (id int PRIMARY KEY, pan text); INSERT INTO cards VALUES (1, 'a');")
+		l := newLake(src)
+		l.run("init")
+		src.run("ALTER TABLE cards RENAME COLUMN pan TO number; ALTER TABLE cards ADD pan text;")
+		l.run("start", "--once")
+		l.withRules("columns: {'*.cards': {number: exclude}}").run("start", "--once", "--purge-excluded")
+		require.Empty(t, l.newObjects("/data/", func() { l.run("start", "--once", "--purge-excluded") }))
+		require.Len(t, l.rows("cards").Columns, 2)
+	})
+}
+
+func TestARenameIntoARuleDoesNotStopTheNextRun(t *testing.T) {
+	forBothKinds(t, func(t *testing.T, src *source) {
+		src.run("CREATE TABLE people (id int PRIMARY KEY, email text, contact text); INSERT INTO people VALUES (1, 'a', 'b');")
+		l := newLake(src).withRules("columns: {'*.people': {'*email': hash}}").expectColumn("people", "email", hashed)
+		l.run("init")
+		src.run("ALTER TABLE people RENAME COLUMN contact TO other_email;")
+		l.expectColumn("people", "other_email", hashed).sync()
+		l.sync()
+	})
 }
 
 func TestAPurgedTableIsNotTakenForAHiddenOneThatIsGone(t *testing.T) {

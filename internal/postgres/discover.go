@@ -170,7 +170,7 @@ func (d *describer) describe(t *tree, lost string) described {
 			table.EstimatedRows += r.Rows
 		}
 		if r != root {
-			table.Partitions = append(table.Partitions, r.fullName())
+			table.Partitions = append(table.Partitions, source.Partition{ID: formatOID(r.OID), Name: r.fullName()})
 		}
 	}
 	f.Membership, f.Listed = d.publication.membership(root)

@@ -94,7 +94,9 @@ func TestDiscoverDescribesAndCaches(t *testing.T) {
 	require.Len(t, tables, 2)
 	require.Equal(t, []int{1, 0}, tables[0].Key)
 	require.Equal(t, "note", tables[0].Columns[1].Comment)
-	require.Equal(t, []string{"public.t1", "public.t2"}, tables[1].Partitions)
+	require.Equal(t, []source.Partition{
+		{ID: f.value(`SELECT 't1'::regclass::oid::text`), Name: "public.t1"}, {ID: f.value(`SELECT 't2'::regclass::oid::text`), Name: "public.t2"},
+	}, tables[1].Partitions)
 
 	f.exec(`CREATE TEMP TABLE scratch (id int PRIMARY KEY, v text); INSERT INTO t VALUES (2)`)
 	require.Same(t, tables[0], f.table("keyed"))

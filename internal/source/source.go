@@ -145,11 +145,14 @@ type Table struct {
 	Unfit *problem.Error
 	// Omitted lists the columns that the source cannot stream.
 	Omitted []manifest.OmittedColumn
-	// Partitions has the full names of a partitioned table's partitions, which are not tables of their own.
-	Partitions []string
+	// Partitions are those of a partitioned table that could become tables of their own, and keep their ID then.
+	Partitions []Partition
 	// EstimatedRows and EstimatedBytes may be stale.
 	EstimatedRows, EstimatedBytes int64
 }
+
+// Partition has a full name, and an ID like a table's.
+type Partition struct{ ID, Name string }
 
 // Drift is a change to a table that sent no rows.
 type Drift struct {

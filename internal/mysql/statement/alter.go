@@ -52,8 +52,14 @@ type alteration struct {
 // clause records one clause, and reports whether that is all that it did.
 func (a *alteration) clause(t tokens) bool {
 	if other := t.from("WITH TABLE", "TO TABLE", "CONVERT TABLE"); len(other) > 0 {
+		detaches := !other.at("CONVERT")
 		other = other[2:]
-		a.Tables = append(a.Tables, other.name(a.session.Schema))
+		name := other.name(a.session.Schema)
+		a.Tables = append(a.Tables, name)
+		// The partition's rows go by the other table's name from now on.
+		if detaches {
+			a.Renames = append(a.Renames, Rename{Table: a.table, To: name})
+		}
 		return false
 	}
 	switch {

@@ -51,3 +51,14 @@ func FuzzParse(f *testing.F) {
 		ForeignKeys(text, "db")
 	})
 }
+
+func TestOnlyRowsThatLeaveAPartitionedTableAreRenamed(t *testing.T) {
+	leaving := []Rename{{Table: Name{"db", "p"}, To: Name{"db", "u"}}}
+	for text, want := range map[string][]Rename{
+		"ALTER TABLE p EXCHANGE PARTITION a WITH TABLE u WITHOUT VALIDATION": leaving,
+		"ALTER TABLE p CONVERT PARTITION a TO TABLE u":                       leaving,
+		"ALTER TABLE p CONVERT TABLE u TO PARTITION a VALUES IN (1)":         nil,
+	} {
+		require.Equal(t, want, Parse(text, Session{Schema: "db"}).Renames, text)
+	}
+}
