@@ -1,7 +1,6 @@
 package exporter
 
 import (
-	"cmp"
 	"context"
 	"slices"
 
@@ -17,9 +16,8 @@ func (r *reconciler) noteDropped(ctx context.Context, tables *survey) error {
 	for _, table := range tables.found {
 		name := table.FullName()
 		present[name] = true
-		for _, other := range cmp.Or(r.d.m.Tables[name], &manifest.Table{}).OtherNames {
-			// A detached partition has its parent's name too, but not its ID.
-			if old := r.d.m.Tables[other]; old != nil && (old.SourceID == "" || old.SourceID == table.ID) {
+		if entry := r.d.m.Tables[name]; entry != nil {
+			for _, other := range entry.OtherNames {
 				renamedTo[other] = name
 			}
 		}
@@ -64,18 +62,16 @@ func (r *reconciler) linger(ctx context.Context, name string, found []*source.Ta
 func (r *reconciler) drop(name, newName string) {
 	r.leave(name)
 	entry, reason := r.d.m.Tables[name], reasonGone
-	// Where tables have no ID, one is seen to be gone before the log tells its new name.
-	known := entry.Status == manifest.Dropped
-	if known && (newName == "" || entry.Reason != reasonGone) {
+	if entry.Status == manifest.Dropped {
 		return
 	}
 	if newName != "" {
 		reason = "renamed to " + newName
 		// Its data is the same table's, so the policy for the new name covers it.
 		renamed := r.d.edit(name)
-		renamed.SourceID, renamed.Partitions, renamed.OtherNames = "", nil, without(append(slices.Clone(entry.OtherNames), newName), name)
+		renamed.SourceID, renamed.OtherNames = "", without(append(slices.Clone(entry.OtherNames), newName), name)
 	}
-	if !known && r.d.m.ChangesOnly && entry.Feed != nil {
+	if r.d.m.ChangesOnly && entry.Feed != nil {
 		r.d.endedFeeds = append(r.d.endedFeeds, name)
 	}
 	r.d.setStatus(name, manifest.Dropped, reason, "")

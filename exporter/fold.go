@@ -113,7 +113,9 @@ func bytesOf(batches []*staging.Batch) (bytes int64) {
 // commit the changes that came meanwhile, and those can make the parts stale again without end.
 func (s *session) foldWantsStep() bool {
 	job := s.folds.job
-	waits := func(t *task) bool { return t.Kind != verifyRequest && !anyLoading(s.m, t.tableNames(s.m)) }
+	waits := func(t *task) bool {
+		return t.isGoal || t.Kind == compactRequest || s.wantFoldNow(s.m, s.m.TableNames())
+	}
 	return job != nil && closed(job.done) && (job.full != nil || slices.ContainsFunc(s.tasks, waits))
 }
 
