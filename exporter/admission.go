@@ -17,7 +17,7 @@ func (s *session) checkTables(ctx context.Context, d *draft) error {
 	if err := s.checkRules(tables.verdicts, d.m, s.census.unwatched); err != nil {
 		return err
 	}
-	if err := s.enforcePolicy(d, tables.verdicts); err != nil {
+	if err := s.enforcePolicy(ctx, d, tables.verdicts); err != nil {
 		return err
 	}
 	d.m.Settings = s.digestSettings()

@@ -15,15 +15,25 @@ type ancestry struct {
 	// byID is set if found has the same column IDs as the table has now. Otherwise names decide.
 	byID bool
 	// lastID is the highest field id that the lake's table has used.
-	lastID         int
-	otherNames     []string
-	renamedColumns map[string][]string
-	// partitions begins with one for each that the table has now.
-	partitions []manifest.Partition
+	lastID int
+	// otherNames are the table's own. rowsFrom are those of other tables, which only the policy looks at.
+	otherNames, rowsFrom []string
+	renamedColumns       map[string][]string
+	partitions           []manifest.Partition
 	// unwatched is set if columns may have been renamed without anyone seeing it.
 	unwatched bool
 	// misfits has the reason of each column that has to be a string, by name.
 	misfits map[string]string
+}
+
+// aliases are the names whose rules apply to a table beside those for its own.
+func (a ancestry) aliases() []string { return slices.Concat(a.otherNames, a.rowsFrom) }
+
+func (a ancestry) judgedAs(name string) []string { return append([]string{name}, a.aliases()...) }
+
+// namesKeptIn returns an ancestry with only the table names that an entry records.
+func namesKeptIn(entry *manifest.Table) ancestry {
+	return ancestry{otherNames: entry.OtherNames, rowsFrom: entry.RowsFrom}
 }
 
 // formerName is the name that a column had in the ancestry's schema, or "" for a new column.
@@ -92,12 +102,9 @@ func without(names []string, name string) []string {
 
 // inherit adds the names that a table and its columns had as another table of the lake.
 func (a *ancestry) inherit(m *manifest.Manifest, former string, table *manifest.SourceTable) {
-	a.otherNames = slices.Concat(a.otherNames, allNames(m, former))
+	entry := m.Tables[former]
+	a.otherNames, a.rowsFrom = slices.Concat(a.otherNames, entry.OtherNames, []string{former}), slices.Concat(a.rowsFrom, entry.RowsFrom)
 	a.inheritColumns(m, former, table, a.unwatched)
-}
-
-func allNames(m *manifest.Manifest, name string) []string {
-	return append([]string{name}, m.Tables[name].OtherNames...)
 }
 
 // inheritColumns also goes by looks if renames may have been missed.

@@ -19,6 +19,8 @@ type census struct {
 	snapshot source.Snapshot
 	// unwatched is set until the first step after a time in which the log was not followed.
 	unwatched bool
+	// reviewUntil is where the log ended when the session began with a new policy or a purge.
+	reviewUntil manifest.Position
 	// reconciled is set once the session has taken up the lake's tables.
 	reconciled bool
 	// replays counts the steps in a row whose changes were thrown away for a new shape.

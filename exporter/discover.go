@@ -105,7 +105,7 @@ func (e *Exporter) Discover(ctx context.Context, acl bool) (*Discovery, error) {
 
 func namesIn(verdicts []verdict) (names []string) {
 	for _, v := range verdicts {
-		names = append(append(names, v.table.FullName()), v.ancestry.otherNames...)
+		names = append(names, v.ancestry.judgedAs(v.table.FullName())...)
 	}
 	return names
 }

@@ -25,8 +25,8 @@ type draft struct {
 	endedFeeds []string
 	// refollow is set if the stream has to start again with other tables.
 	refollow bool
-	// purgeDue is set if the session has to end after the commit, for the next one to purge.
-	purgeDue bool
+	// reviewDue is set if the session has to end after the commit, for the next one to enforce the policy.
+	reviewDue bool
 	// now is the source's position, once the step has asked for it.
 	now manifest.Position
 	// exactUntil is the source's time at the boundary before.
@@ -88,7 +88,7 @@ func (d *draft) purge(name string) {
 	*entry = manifest.Table{
 		Status: entry.Status, Reason: entry.Reason, Tags: entry.Tags, Path: entry.Path, SchemaVersion: entry.SchemaVersion,
 		SourceID: entry.SourceID, Likeness: entry.Likeness, OtherNames: entry.OtherNames, RenamedColumns: entry.RenamedColumns, Source: entry.Source,
-		Partitions: entry.Partitions, Base: manifest.Copy{FirstNumber: entry.Base.FirstNumber + entry.Base.Files},
+		RowsFrom: entry.RowsFrom, Partitions: entry.Partitions, Base: manifest.Copy{FirstNumber: entry.Base.FirstNumber + entry.Base.Files},
 	}
 	if entry.Status == manifest.Active {
 		entry.Status, entry.Reason = manifest.Loading, "purged for a tighter policy"

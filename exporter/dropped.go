@@ -67,9 +67,8 @@ func (r *reconciler) drop(name, newName string) {
 	}
 	if newName != "" {
 		reason = "renamed to " + newName
-		// Its data is the same table's, so the policy for the new name covers it.
 		renamed := r.d.edit(name)
-		renamed.SourceID, renamed.OtherNames = "", without(append(slices.Clone(entry.OtherNames), newName), name)
+		renamed.SourceID, renamed.Partitions = "", nil
 	}
 	if r.d.m.ChangesOnly && entry.Feed != nil {
 		r.d.endedFeeds = append(r.d.endedFeeds, name)

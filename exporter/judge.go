@@ -24,7 +24,7 @@ type verdict struct {
 // judge applies the policy to a table, and plans it if it is included.
 func (p *planner) judge(table *source.Table, a ancestry) verdict {
 	name := table.FullName()
-	decision := p.policy.Decide(name, a.otherNames...)
+	decision := p.policy.Decide(name, a.aliases()...)
 	v := verdict{table: table, ancestry: a, tags: decision.Tags, reason: decision.Reason}
 	switch {
 	case !decision.Included() && decision.By != name:
@@ -34,9 +34,9 @@ func (p *planner) judge(table *source.Table, a ancestry) verdict {
 		v.reason, v.try = table.Unfit.Cause.Error(), table.Unfit.Try
 	default:
 		if v.plan, v.err = p.plan(&table.SourceTable, table.Omitted, a); v.err == nil {
-			v.err = p.checkPartitions(table, a, v.plan)
+			p.judgePartitions(&v)
 		}
-		if v.err != nil {
+		if v.err != nil || v.reason != "" {
 			v.plan = nil
 		}
 	}
@@ -63,7 +63,7 @@ func (p *planner) checkRules(verdicts []verdict, m *manifest.Manifest, unwatched
 		for _, column := range v.table.Omitted {
 			names = append(names, column.Name)
 		}
-		note(append([]string{v.table.FullName()}, v.ancestry.otherNames...), names)
+		note(v.ancestry.judgedAs(v.table.FullName()), names)
 	}
 	// The catalog may be ahead of the log, which will tell of a rename; and a dropped table keeps its rules.
 	for name, entry := range m.Tables {
@@ -75,7 +75,7 @@ func (p *planner) checkRules(verdicts []verdict, m *manifest.Manifest, unwatched
 			_, all := ancestry{schema: m.Schemas[name]}.namesOf(column.Name)
 			names = append(append(names, column.Name), all...)
 		}
-		note(append([]string{name}, entry.OtherNames...), names)
+		note(namesKeptIn(entry).judgedAs(name), names)
 	}
 	// One that has matched before is no typo: its column was dropped, which must not stop the export.
 	proved := func(table, column string) bool { return slices.Contains(m.Settings.Rules, ruleDigest(table, column)) }

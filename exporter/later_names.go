@@ -1,12 +1,13 @@
 package exporter
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/lakefeed/lakefeed/manifest"
 )
 
-// laterNames are those that a table and its columns have got in the source since the lake's files were written.
+// laterNames are those that a table's rows and columns have got in the source since the lake's files were written.
 // The zero value has none.
 type laterNames struct {
 	table []string
@@ -15,37 +16,68 @@ type laterNames struct {
 	ofRetired, ofSchema map[string][]string
 }
 
-// findLaterNames returns them by the name of the lake's table.
-func findLaterNames(m *manifest.Manifest, verdicts []verdict) map[string]laterNames {
-	all, present := map[string]laterNames{}, map[string]bool{}
-	for _, v := range verdicts {
-		present[v.table.FullName()] = true
-	}
-	for _, v := range verdicts {
-		name := v.table.FullName()
-		own := laterNames{ofRetired: map[string][]string{}, ofSchema: map[string][]string{}}
-		for _, column := range v.table.Columns {
-			names := v.ancestry.everyName(column, &v.table.SourceTable)
-			_, shown := v.ancestry.namesOf(column.Name)
-			for _, former := range names[1:] {
-				own.ofRetired[former] = append(own.ofRetired[former], names...)
-				if !slices.Contains(shown, former) {
-					own.ofSchema[former] = append(own.ofSchema[former], names...)
-				}
-			}
+// noteColumn takes a column's present name and then its former ones, of which the schema shows some.
+func (l *laterNames) noteColumn(names, shown []string) {
+	for _, former := range names[1:] {
+		l.ofRetired = withNames(l.ofRetired, former, names...)
+		if !slices.Contains(shown, former) {
+			l.ofSchema = withNames(l.ofSchema, former, names...)
 		}
-		all[name] = own
-		for _, former := range v.ancestry.otherNames {
-			if present[former] || m.Tables[former] == nil {
+	}
+}
+
+// heir is a table that has the rows of earlier ones.
+type heir struct {
+	names, earlier []string
+	columns        map[string][]string
+}
+
+// findLaterNames returns them by the name of the lake's table. One whose name another table has taken is that table.
+func findLaterNames(m *manifest.Manifest, verdicts []verdict) map[string]laterNames {
+	present, byID := map[string]laterNames{}, map[string][]string{}
+	for name, entry := range m.Tables {
+		byID[entry.SourceID] = append([]string{name}, entry.OtherNames...)
+	}
+	var heirs []heir
+	for _, v := range verdicts {
+		name, a := v.table.FullName(), v.ancestry
+		own := laterNames{}
+		if entry := m.Tables[name]; entry != nil && entry.Status != manifest.Excluded {
+			own.table = entry.RowsFrom
+		}
+		for _, column := range v.table.Columns {
+			_, shown := a.namesOf(column.Name)
+			own.noteColumn(a.everyName(column, &v.table.SourceTable), shown)
+		}
+		earlier := slices.Clone(a.otherNames)
+		for _, partition := range v.table.Partitions {
+			earlier = append(earlier, byID[partition.ID]...)
+		}
+		present[name], heirs = own, append(heirs, heir{append([]string{name}, a.otherNames...), earlier, own.ofRetired})
+	}
+	all := map[string]laterNames{}
+	for name, entry := range m.Tables {
+		if own, ok := present[name]; ok {
+			all[name] = own
+			continue
+		}
+		own := laterNames{table: slices.Clone(entry.RowsFrom)}
+		for _, column := range cmp.Or(m.Schemas[name], &manifest.Schema{}).Columns {
+			own.noteColumn(append([]string{column.Name}, column.FormerNames...), column.FormerNames)
+		}
+		all[name], heirs = own, append(heirs, heir{[]string{name}, entry.OtherNames, own.ofRetired})
+	}
+	for _, h := range heirs {
+		for _, name := range h.earlier {
+			gone, known := all[name]
+			if _, taken := present[name]; taken || !known {
 				continue
 			}
-			gone := all[former]
-			gone.table = append(gone.table, name)
-			for column, names := range own.ofRetired {
-				gone.ofRetired = withNames(gone.ofRetired, column, names...)
+			gone.table = append(gone.table, h.names...)
+			for former, names := range h.columns {
+				gone.ofRetired, gone.ofSchema = withNames(gone.ofRetired, former, names...), withNames(gone.ofSchema, former, names...)
 			}
-			gone.ofSchema = gone.ofRetired
-			all[former] = gone
+			all[name] = gone
 		}
 	}
 	return all

@@ -17,7 +17,8 @@ type lineages struct {
 	m    *manifest.Manifest
 	byID map[string]string
 	// parents has the tables that list a partition, by its ID.
-	parents map[string][]parent
+	parents   map[string][]parent
+	foundByID map[string]*source.Table
 	// unwatched is set if renames may have gone unseen. vanished then has the tables that the source no longer has.
 	unwatched bool
 	vanished  []string
@@ -25,10 +26,10 @@ type lineages struct {
 }
 
 func newLineages(m *manifest.Manifest, found []*source.Table, unwatched bool) *lineages {
-	l := &lineages{m: m, byID: map[string]string{}, parents: map[string][]parent{}, unwatched: unwatched}
+	l := &lineages{m: m, byID: map[string]string{}, parents: map[string][]parent{}, foundByID: map[string]*source.Table{}, unwatched: unwatched}
 	present := map[string]*source.Table{}
 	for _, table := range found {
-		present[table.FullName()] = table
+		present[table.FullName()], l.foundByID[table.ID] = table, table
 	}
 	if unwatched {
 		l.suspects = findSuspects(m, present)
@@ -59,7 +60,7 @@ func (l *lineages) of(table *source.Table) ancestry {
 		a.found, a.schema, a.renamedColumns = entry.Source, l.m.Schemas[name], entry.RenamedColumns
 		a.byID = table.ID != "" && a.found != nil && a.found.ID == table.ID
 		if entry.SourceID == table.ID || entry.SourceID == "" {
-			a.otherNames = entry.OtherNames
+			a.otherNames, a.rowsFrom = entry.OtherNames, entry.RowsFrom
 		}
 	}
 	var predecessors []string
@@ -80,7 +81,7 @@ func (l *lineages) of(table *source.Table) ancestry {
 		a.inherit(l.m, former, &table.SourceTable)
 	}
 	l.followPartitions(&a, table)
-	a.otherNames = without(a.otherNames, name)
+	a.otherNames, a.rowsFrom = without(a.otherNames, name), without(a.rowsFrom, name)
 	return a
 }
 

@@ -2,6 +2,7 @@ package exporter
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 
 	"github.com/lakefeed/lakefeed/internal/problem"
@@ -25,7 +26,7 @@ type parent struct {
 func (l *lineages) followPartitions(a *ancestry, table *source.Table) {
 	own, known := l.byID[table.ID]
 	if !known || l.m.Tables[own].Status == manifest.Dropped {
-		a.otherNames = slices.Concat(a.otherNames, l.leave(a, table, l.parents[table.ID]))
+		a.rowsFrom = slices.Concat(a.rowsFrom, l.leave(a, table, l.parents[table.ID]))
 	}
 	present := map[string]bool{}
 	for _, partition := range table.Partitions {
@@ -38,7 +39,7 @@ func (l *lineages) followPartitions(a *ancestry, table *source.Table) {
 		if former, ok := l.byID[partition.ID]; ok {
 			parents = append(slices.Clone(parents), parent{name: former})
 		}
-		a.partitions = append(a.partitions, manifest.Partition{ID: partition.ID, OtherNames: without(l.leave(a, table, parents), "")})
+		a.partitions = append(a.partitions, manifest.Partition{ID: partition.ID, RowsFrom: without(l.leave(a, table, parents), "")})
 	}
 	for _, partition := range cmp.Or(l.m.Tables[own], &manifest.Table{}).Partitions {
 		if !present[partition.ID] && len(a.partitions) < len(present)+maxGonePartitions {
@@ -51,34 +52,42 @@ func (l *lineages) followPartitions(a *ancestry, table *source.Table) {
 // leave returns the names that a partition went by in its former parents, and gives the table those of their columns.
 func (l *lineages) leave(a *ancestry, table *source.Table, parents []parent) (names []string) {
 	for _, p := range parents {
-		names = slices.Concat(names, allNames(l.m, p.name), p.partition.OtherNames)
-		a.inheritColumns(l.m, p.name, &table.SourceTable, true)
+		entry := l.m.Tables[p.name]
+		names = slices.Concat(names, namesKeptIn(entry).judgedAs(p.name), p.partition.RowsFrom)
+		// Column IDs differ from the parent's. Looks decide only for a table whose columns the lake does not know yet.
+		a.inheritColumns(l.m, p.name, &table.SourceTable, a.found == nil)
+		if now := l.foundByID[entry.SourceID]; now != nil {
+			a.inheritColumns(l.m, p.name, &now.SourceTable, false)
+		}
 	}
 	return names
 }
 
-// checkPartitions refuses a table with a partition that the policy hides more of than of the table.
-func (p *planner) checkPartitions(table *source.Table, a ancestry, of *plan) error {
-	for i, partition := range table.Partitions {
-		for _, name := range append([]string{partition.Name}, a.partitions[i].OtherNames...) {
-			switch {
-			case !p.hidesMore(name, a, of):
-			case name == partition.Name:
-				return problem.Usage("the policy singles out %s, a partition of %s, which is published as one table", name, of.name).
-					WithTry("apply the pattern to %s, or keep it from matching the partition", of.name)
-			default:
-				return problem.Usage("the policy singles out %s, whose rows are now in %s, a partition of %s", name, partition.Name, of.name).
-					WithTry("apply the pattern to %s too, keep it from matching %s, or detach the partition", of.name, name)
-			}
+// judgePartitions keeps a planned table out if the policy hides more of one of its partitions.
+func (p *planner) judgePartitions(v *verdict) {
+	rowsFrom := map[string][]string{}
+	for _, partition := range v.ancestry.partitions {
+		rowsFrom[partition.ID] = partition.RowsFrom
+	}
+	hidesMore := func(name string) bool { return p.hidesMore(name, v) }
+	for _, partition := range v.table.Partitions {
+		if hidesMore(partition.Name) {
+			v.reason, v.try, v.err = "", "", problem.Usage("the policy singles out %s, a partition of %s, which is published as one table", partition.Name, v.plan.name).
+				WithTry("apply the pattern to %s, or keep it from matching the partition", v.plan.name)
+			return
+		}
+		if i := slices.IndexFunc(rowsFrom[partition.ID], hidesMore); i >= 0 {
+			v.reason = fmt.Sprintf("its partition %s has rows of %s, which the policy hides more of", partition.Name, rowsFrom[partition.ID][i])
+			v.try = "detach the partition, or give both names the same rules"
 		}
 	}
-	return nil
 }
 
-func (p *planner) hidesMore(name string, a ancestry, than *plan) bool {
+// hidesMore reports whether a pattern excludes a name, or treats a column more tightly than the verdict's plan does.
+func (p *planner) hidesMore(name string, v *verdict) bool {
 	if rules := p.policy.ColumnRules(name); len(rules) > 0 {
-		for i, column := range than.found.Columns {
-			if p.policy.Treat(rules, a.everyName(column, than.found)...) > than.treatments[i] {
+		for i, column := range v.table.Columns {
+			if p.policy.Treat(rules, v.ancestry.everyName(column, &v.table.SourceTable)...) > v.plan.treatments[i] {
 				return true
 			}
 		}

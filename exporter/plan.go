@@ -43,7 +43,7 @@ func (p *planner) plan(found *manifest.SourceTable, omitted []manifest.OmittedCo
 	result := &plan{name: found.FullName(), found: found, read: &read, schema: &manifest.Schema{LastID: a.lastID}}
 	schema := result.schema
 	schema.Omitted = slices.Clone(omitted)
-	rules := p.policy.ColumnRules(append([]string{result.name}, a.otherNames...)...)
+	rules := p.policy.ColumnRules(a.judgedAs(result.name)...)
 
 	for i, from := range found.Columns {
 		before, formerNames := a.lineage(from, found)
@@ -207,7 +207,9 @@ func sameColumns(a, b *manifest.SourceTable) bool {
 // planAsCommitted plans a table by the description that its files were read with.
 func (p *planner) planAsCommitted(m *manifest.Manifest, name string) (*plan, error) {
 	entry, schema := m.Tables[name], m.Schemas[name]
-	return p.plan(entry.Source, nil, ancestry{found: entry.Source, schema: schema, byID: true, lastID: schema.LastID, otherNames: entry.OtherNames})
+	a := namesKeptIn(entry)
+	a.found, a.schema, a.byID, a.lastID = entry.Source, schema, true, schema.LastID
+	return p.plan(entry.Source, nil, a)
 }
 
 // sameJSON compares two values as the manifest would hold them.

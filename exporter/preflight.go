@@ -63,7 +63,7 @@ func (e *Exporter) checkSource(ctx context.Context, m *manifest.Manifest) (check
 	defer in.source.Close()
 	var wanted []*source.Table
 	for _, v := range in.verdicts {
-		if in.policy.Decide(v.table.FullName(), v.ancestry.otherNames...).Included() {
+		if in.policy.Decide(v.table.FullName(), v.ancestry.aliases()...).Included() {
 			wanted, largest = append(wanted, v.table), max(largest, v.table.EstimatedBytes)
 		}
 	}

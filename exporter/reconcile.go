@@ -131,6 +131,9 @@ func (r *reconciler) settle(ctx context.Context, v verdict) error {
 		r.leave(name)
 	case v.err != nil:
 		r.fail(r.d, name, v.err)
+		if f != nil {
+			r.d.edit(name).FailedAs = "" // the next verdict decides, though the columns stay the same
+		}
 	case f != nil:
 		return r.followDrift(ctx, v, f)
 	case r.shouldFollow(r.d, v):
@@ -149,11 +152,11 @@ func (r *reconciler) describe(v verdict) {
 	entry := r.d.m.Tables[name]
 	if entry != nil && entry.SourceID == v.table.ID && slices.Equal(entry.Tags, v.tags) && slices.Equal(entry.OtherNames, a.otherNames) &&
 		entry.Likeness.Created == looks.Created && slices.Equal(entry.Likeness.Columns, looks.Columns) &&
-		sameJSON(entry.Partitions, a.partitions) {
+		slices.Equal(entry.RowsFrom, a.rowsFrom) && sameJSON(entry.Partitions, a.partitions) {
 		return
 	}
 	entry = r.d.edit(name)
-	entry.Likeness, entry.Partitions = looks, a.partitions
+	entry.Likeness, entry.RowsFrom, entry.Partitions = looks, a.rowsFrom, a.partitions
 	entry.SourceID, entry.Tags, entry.OtherNames, entry.RenamedColumns = v.table.ID, v.tags, a.otherNames, a.renamedColumns
 }
 

@@ -32,8 +32,12 @@ func (s *session) noteRenames(d *draft, got *received) {
 			a.renamedColumns = old.RenamedColumns
 			a.inherit(d.m, rename.Table, cmp.Or(old.Source, &manifest.SourceTable{}))
 		}
+		if rename.Partition {
+			a.otherNames, a.rowsFrom = nil, a.judgedAs(rename.Table)
+		}
 		entry := d.remember(rename.To)
 		entry.OtherNames = without(slices.Concat(entry.OtherNames, a.otherNames), rename.To)
+		entry.RowsFrom = without(slices.Concat(entry.RowsFrom, a.rowsFrom), rename.To)
 		for column, names := range a.renamedColumns {
 			entry.RenamedColumns = withNames(entry.RenamedColumns, column, names...)
 		}

@@ -36,12 +36,12 @@ func (s *session) step(ctx context.Context) error {
 		if err != nil {
 			return s.sourceFailed(ctx, err)
 		}
-		renamed := len(got.renames) > 0
+		renamed := s.renamedBeforeReview(got)
 		if got, err = s.reconcile(ctx, d, tables, got); err != nil {
 			return err
 		}
-		if renamed && s.PurgeExcluded {
-			d.purgeDue = s.purgeIsDue(d.m, tables.verdicts)
+		if renamed {
+			s.reviewAgain(d, tables.verdicts)
 		}
 	}
 	if err := s.beginTasks(ctx, d); err != nil {
@@ -63,8 +63,8 @@ func (s *session) step(ctx context.Context) error {
 		return err
 	}
 
-	if d.purgeDue {
-		return errPurgeDue
+	if d.reviewDue {
+		return errReviewDue
 	}
 	if d.refollow {
 		s.stopStream()

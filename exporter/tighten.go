@@ -1,6 +1,7 @@
 package exporter
 
 import (
+	"context"
 	"errors"
 	"slices"
 	"strings"
@@ -12,11 +13,16 @@ import (
 )
 
 // enforcePolicy refuses a policy that is tighter than what the lake holds, or purges the tables concerned.
-func (s *session) enforcePolicy(d *draft, verdicts []verdict) error {
+func (s *session) enforcePolicy(ctx context.Context, d *draft, verdicts []verdict) (err error) {
 	var later map[string]laterNames
 	// A rename in the source alone is no reason to refuse a writer that restarts.
 	if s.PurgeExcluded || s.digestSettings().Digest != d.m.Settings.Digest {
 		later = findLaterNames(d.m, verdicts)
+		if !s.census.unwatched {
+			if s.census.reviewUntil, err = s.source.Now(ctx); err != nil {
+				return err
+			}
+		}
 	}
 	var findings []string
 	for _, name := range d.m.TableNames() {
@@ -46,17 +52,22 @@ func (s *session) enforcePolicy(d *draft, verdicts []verdict) error {
 	return nil
 }
 
-// errPurgeDue ends a session, since only the beginning of one purges.
-var errPurgeDue = errors.New("the log has told of a rename that brings more files under the purge")
+// errReviewDue ends a session, since only the beginning of one enforces the policy.
+var errReviewDue = errors.New("the log has told of a rename that brings more of the lake's files under the policy")
 
-// purgeIsDue is for a step that has learned of renames from the log, which the session's beginning could not see.
-func (s *session) purgeIsDue(m *manifest.Manifest, verdicts []verdict) bool {
-	for name, later := range findLaterNames(m, verdicts) {
-		if entry := m.Tables[name]; entry != nil && (entry.HasData() || entry.Staged != nil) && s.forbiddenContent(m, name, later) != "" {
-			return true
+// renamedBeforeReview reports whether the log has told of renames that enforcePolicy could not yet see.
+func (s *session) renamedBeforeReview(got *received) bool {
+	return len(got.renames) > 0 && s.census.reviewUntil != "" && s.source.Includes(s.census.reviewUntil, got.lastTransaction)
+}
+
+// reviewAgain has the next session take the policy for a new one, if files are now known to be against it.
+func (s *session) reviewAgain(d *draft, verdicts []verdict) {
+	for name, later := range findLaterNames(d.m, verdicts) {
+		if entry := d.m.Tables[name]; (entry.HasData() || entry.Staged != nil) && s.forbiddenContent(d.m, name, later) != "" {
+			d.m.Settings.Digest, d.changed, d.reviewDue = "", true, true
+			return
 		}
 	}
-	return false
 }
 
 // purgeCommand is a command that can purge the lake in its present phase.

@@ -79,7 +79,7 @@ func (w *writer) whileLeased(ctx context.Context, work func(context.Context) err
 	for failures := 0; ; failures++ {
 		began := time.Now()
 		leased, err := w.attempt(ctx, work)
-		if errors.Is(err, errPurgeDue) {
+		if errors.Is(err, errReviewDue) {
 			failures--
 			continue
 		}

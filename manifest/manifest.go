@@ -137,7 +137,9 @@ type Table struct {
 	// SourceID is the SourceTable.ID. With the table's OtherNames, it keeps policies in force after a rename.
 	SourceID   string   `json:"source_id,omitempty"`
 	OtherNames []string `json:"other_names,omitempty"`
-	// Partitions keeps policies in force for rows that are attached or detached.
+	// RowsFrom has the names of the tables that it took a partition's rows from. With Partitions, it keeps policies in
+	// force for such rows.
+	RowsFrom   []string    `json:"rows_from,omitempty"`
 	Partitions []Partition `json:"partitions,omitempty"`
 	// Likeness stands in for a SourceID, under a policy that keeps anything out.
 	Likeness Likeness `json:"likeness,omitzero"`

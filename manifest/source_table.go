@@ -23,9 +23,9 @@ func (t *SourceTable) FullName() string { return t.Schema + "." + t.Name }
 // Partition is one that a table has, or has lately had.
 type Partition struct {
 	ID string `json:"id"`
-	// OtherNames are those of the tables that it was, or was a part of, before.
-	OtherNames []string `json:"other_names,omitempty"`
-	Gone       bool     `json:"gone,omitempty"`
+	// RowsFrom has the names of the tables that it was, or was a part of, before.
+	RowsFrom []string `json:"rows_from,omitempty"`
+	Gone     bool     `json:"gone,omitempty"`
 }
 
 // Likeness is what a table without an ID is recognised by under another name.

@@ -76,9 +76,9 @@ func (l *lake) endProcesses() {
 	}
 }
 
-func (l *lake) start() *process {
+func (l *lake) start(flags ...string) *process {
 	l.t.Helper()
-	return l.spawn("start")
+	return l.spawn(append([]string{"start"}, flags...)...)
 }
 
 // run requires a command to succeed, and returns its standard output.

@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"fmt"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -39,7 +38,7 @@ func TestADetachedPartitionStaysUnderItsTablesRules(t *testing.T) {
 			src := newPostgres(t).createPartitionedCards()
 			streamed, snapshots := newLake(src).withRules(rules), newLake(src).withRules(rules)
 			for _, script := range []string{
-				"", "ALTER TABLE cards RENAME pan TO number; ALTER TABLE cards DETACH PARTITION early;",
+				"", "ALTER TABLE cards RENAME pan TO number; ALTER TABLE cards ADD pan text; ALTER TABLE cards DETACH PARTITION early;",
 				"ALTER TABLE early DETACH PARTITION first; CREATE SCHEMA away; ALTER TABLE late SET SCHEMA away; ALTER TABLE cards DETACH PARTITION away.late;",
 				"DROP TABLE cards; ALTER TABLE away.late SET SCHEMA public;",
 			} {
@@ -49,7 +48,7 @@ func TestADetachedPartitionStaysUnderItsTablesRules(t *testing.T) {
 				require.Empty(t, append(streamed.filesHolding(secret), snapshots.filesHolding(secret)...), "after: %s", script)
 			}
 			require.Equal(t, "the source no longer has it", streamed.entry("cards").Reason)
-			require.Equal(t, []string{"public.cards"}, streamed.entry("late").OtherNames)
+			require.Equal(t, []string{"public.cards"}, streamed.entry("late").RowsFrom)
 		})
 	}
 }
@@ -78,15 +77,17 @@ func TestAnExchangedPartitionStaysUnderItsTablesRules(t *testing.T) {
 			l := newLake(src).withRules(rules)
 			l.run("init")
 			src.run("ALTER TABLE cards EXCHANGE PARTITION early WITH TABLE archive;")
-			l.run("start", "--once")
+			for _, script := range []string{"", "", "DROP TABLE cards;", ""} {
+				src.run(script)
+				l.run("start", "--once")
+			}
 			require.Empty(t, l.filesHolding(secret))
 		})
 	}
 }
 
-func TestAHiddenTableFailsTheTableThatItIsAttachedTo(t *testing.T) {
+func TestATableIsLeftOutWhileAHiddenOneIsAttachedToIt(t *testing.T) {
 	t.Parallel()
-	const attach = "CREATE TABLE %[1]s (id int PRIMARY KEY, pan text) PARTITION BY RANGE (id); ALTER TABLE %[1]s ATTACH PARTITION late DEFAULT;"
 	for name, rules := range cardRules {
 		for origin, script := range map[string]string{
 			"renamed":  "ALTER TABLE cards RENAME TO late; CREATE TABLE cards (id int PRIMARY KEY, pan text);",
@@ -100,18 +101,71 @@ func TestAHiddenTableFailsTheTableThatItIsAttachedTo(t *testing.T) {
 				} else {
 					src.runf("CREATE TABLE cards (id int PRIMARY KEY, pan text); INSERT INTO cards VALUES (1, '%s');", secret)
 				}
+				src.run("CREATE TABLE archive (id int PRIMARY KEY, pan text) PARTITION BY RANGE (id);")
 				l := newLake(src).withRules(rules)
 				l.run("init")
-				src.run(script + fmt.Sprintf(attach, "archive"))
+				src.run(script + "ALTER TABLE archive ATTACH PARTITION late DEFAULT;")
 				for range 2 {
-					l.exits(1, "start --once")
-					require.Equal(t, manifest.Failed, l.entry("archive").Status)
-					require.Contains(t, l.entry("archive").Reason, "public.cards")
+					l.run("start", "--once")
+					require.Equal(t, manifest.Excluded, l.entry("archive").Status)
+					require.Contains(t, l.entry("archive").Reason, "rows of public.cards")
+				}
+				src.run("ALTER TABLE archive DETACH PARTITION late;")
+				for range 2 {
+					l.run("start", "--once")
+					require.Equal(t, manifest.Active, l.entry("archive").Status)
 				}
 				require.Empty(t, l.filesHolding(secret))
 			})
 		}
 	}
+}
+
+func TestATableThatFailedForAPartitionIsLoadedOnceThatIsGone(t *testing.T) {
+	t.Parallel()
+	src := newPostgres(t).createPartitionedCards()
+	l := newLake(src).withRules("exclude: ['*.tmp_*']")
+	writer := l.start()
+	l.awaitExact()
+	src.run("CREATE TABLE tmp_rest PARTITION OF cards DEFAULT;")
+	l.await(writer.hasPrinted("the policy singles out public.tmp_rest"))
+	src.run("DROP TABLE tmp_rest; DELETE FROM cards WHERE id = 1;")
+	l.awaitExact()
+	writer.stop()
+}
+
+func TestAScrubbedPartitionHidesNoColumnOfTheTableThatItMovesTo(t *testing.T) {
+	t.Parallel()
+	src := newPostgres(t).createPartitionedCards()
+	src.run("CREATE TABLE archive (id int PRIMARY KEY, archived date) PARTITION BY RANGE (id);")
+	l := newLake(src).withRules("columns: {'public.*': {pan: exclude}}").expectColumn("cards", "pan", excluded)
+	l.run("init")
+	src.run("ALTER TABLE cards DETACH PARTITION late; ALTER TABLE late DROP pan, ADD archived date; ALTER TABLE archive ATTACH PARTITION late DEFAULT;")
+	l.sync()
+}
+
+func TestAPurgeFollowsThePartitionsOfATable(t *testing.T) {
+	t.Parallel()
+	src := newPostgres(t).createPartitionedCards()
+	src.runf("CREATE TABLE loaded (LIKE cards INCLUDING ALL); INSERT INTO loaded VALUES (21, '%s');", secret)
+	l := newLake(src)
+	l.run("init")
+	src.run("ALTER TABLE cards ATTACH PARTITION loaded DEFAULT; ALTER TABLE cards DETACH PARTITION late;")
+	l.run("start", "--once")
+	l.withRules(cardRules["an excluded column"]).exits(1, "start --once", "public.cards", "public.late", "public.loaded")
+	l.run("start", "--once", "--purge-excluded")
+	require.Empty(t, l.filesHolding(secret))
+}
+
+func TestAPurgeSparesTheTableThatAHiddenOneWasDetachedFrom(t *testing.T) {
+	t.Parallel()
+	src := newPostgres(t).createPartitionedCards()
+	l := newLake(src).withRules("exclude: ['*_old']")
+	for _, script := range []string{"", "ALTER TABLE cards DETACH PARTITION late; ALTER TABLE late RENAME TO late_old;", "DROP TABLE cards;"} {
+		src.run(script)
+		l.run("start", "--once", "--purge-excluded")
+	}
+	require.Len(t, l.rows("cards").Rows, 1)
 }
 
 func TestATableThatIsPartitionedUnderItsOwnNameKeepsItsColumnRules(t *testing.T) {

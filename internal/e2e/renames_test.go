@@ -119,21 +119,57 @@ func TestAPurgeReachesDataUnderItsFormerNames(t *testing.T) {
 			t.Run(fmt.Sprintf("%s, seen before: %v", name, seen), func(t *testing.T) {
 				forBothKinds(t, func(t *testing.T, src *source) {
 					src.createItems("items", 1).runf("CREATE TABLE cards (id int PRIMARY KEY, pan text); INSERT INTO cards VALUES (1, '%s');", secret)
-					l := newLake(src)
+					l, unwarned := newLake(src), newLake(src)
 					l.run("init")
+					unwarned.run("init")
 					if src.run(c.script); seen {
 						l.run("start", "--once")
+						unwarned.run("start", "--once")
 					}
-					if l.withRules(c.rules); seen || src.kind == postgres {
-						l.exits(1, "start --once", "--purge-excluded")
+					for range 2 {
+						l.withRules(c.rules).exits(1, "start --once", "--purge-excluded")
 					}
-					l.run("start", "--once", "--purge-excluded")
-					require.Empty(t, l.filesHolding(secret))
-					l.run("start", "--once")
+					for _, l := range []*lake{l, unwarned.withRules(c.rules)} {
+						l.run("start", "--once", "--purge-excluded")
+						require.Empty(t, l.filesHolding(secret))
+						l.run("start", "--once")
+					}
 				})
 			})
 		}
 	}
+}
+
+func TestAPurgeReachesEveryFormerNameOfADroppedTable(t *testing.T) {
+	forBothKinds(t, func(t *testing.T, src *source) {
+		src.runf("CREATE TABLE a (id int PRIMARY KEY, pan text); INSERT INTO a VALUES (1, '%s');", secret)
+		l := newLake(src)
+		for _, script := range []string{"", "ALTER TABLE a RENAME TO b;", "ALTER TABLE b RENAME TO c;", "DROP TABLE c;"} {
+			src.run(script)
+			l.run("start", "--once")
+		}
+		l.withRules("exclude: ['*.c']").run("start", "--once", "--purge-excluded")
+		require.Empty(t, l.filesHolding(secret))
+	})
+}
+
+func TestARunningWriterPurgesNothingForALaterRename(t *testing.T) {
+	forBothKinds(t, func(t *testing.T, src *source) {
+		l := newLake(src.createItems("items", 3)).withRules("exclude: ['*_bak']")
+		l.run("init")
+		writer := l.start("--purge-excluded")
+		src.run("DELETE FROM items WHERE id = 1;")
+		l.awaitExact()
+		src.run("ALTER TABLE items RENAME TO items_bak;")
+		l.expectTable("items_bak", excluded)
+		src.createItems("later", 1)
+		l.awaitExact()
+		writer.stop()
+		require.Len(t, l.rows("items").Rows, 2)
+
+		src.createItems("items", 1)
+		l.sync()
+	})
 }
 
 func TestAPurgeSparesAColumnThatHasAHiddenOnesFormerName(t *testing.T) {

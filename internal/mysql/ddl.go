@@ -49,7 +49,7 @@ func (f *follower) applyStatement(s *statement.Statement) error {
 
 func (f *follower) reportRenames(renames []statement.Rename) error {
 	for _, r := range renames {
-		rename := source.Rename{Table: f.spell(r.Table), Column: r.Column, To: r.NewColumn}
+		rename := source.Rename{Table: f.spell(r.Table), Column: r.Column, To: r.NewColumn, Partition: r.Partition}
 		if r.Column == "" {
 			rename.To = f.spell(r.To)
 		} else if t := f.targets[f.server.fold(rename.Table)]; t != nil {

@@ -52,7 +52,6 @@ type Handler interface {
 	Reshape(table int, shape *manifest.SourceTable) error
 	// Rename reports the new full name of a table, or the new name of a column, for a source whose tables have
 	// no ID. It covers every table, followed or not, in addition to any other call that the statement causes.
-	// A table that takes over a partition's rows counts as a new name of the partitioned table, which stays.
 	Rename(rename Rename) error
 	// Landmark gives the landmark of the positions that are reported from now on.
 	Landmark(Landmark)
@@ -67,4 +66,6 @@ type Rename struct {
 	Table  string
 	Column string
 	To     string
+	// Partition is set if the table stays, and To only gets the rows of one of its partitions.
+	Partition bool
 }

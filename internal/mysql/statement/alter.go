@@ -56,9 +56,8 @@ func (a *alteration) clause(t tokens) bool {
 		other = other[2:]
 		name := other.name(a.session.Schema)
 		a.Tables = append(a.Tables, name)
-		// The partition's rows go by the other table's name from now on.
 		if detaches {
-			a.Renames = append(a.Renames, Rename{Table: a.table, To: name})
+			a.Renames = append(a.Renames, Rename{Table: a.table, To: name, Partition: true})
 		}
 		return false
 	}

@@ -59,6 +59,8 @@ type Statement struct {
 type Rename struct {
 	Table, To         Name
 	Column, NewColumn string
+	// Partition is set if To only gets the rows of one of the table's partitions.
+	Partition bool
 }
 
 // Parse reads a statement in UTF-8.

@@ -53,7 +53,7 @@ func FuzzParse(f *testing.F) {
 }
 
 func TestOnlyRowsThatLeaveAPartitionedTableAreRenamed(t *testing.T) {
-	leaving := []Rename{{Table: Name{"db", "p"}, To: Name{"db", "u"}}}
+	leaving := []Rename{{Table: Name{"db", "p"}, To: Name{"db", "u"}, Partition: true}}
 	for text, want := range map[string][]Rename{
 		"ALTER TABLE p EXCHANGE PARTITION a WITH TABLE u WITHOUT VALIDATION": leaving,
 		"ALTER TABLE p CONVERT PARTITION a TO TABLE u":                       leaving,
