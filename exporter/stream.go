@@ -175,7 +175,7 @@ func (s *session) sourceFailed(ctx context.Context, err error) error {
 // watchSource measures the source's log, and looks at its tables between steps. A table that has lost its replica
 // identity fails the application's updates for as long as it is published, so that waits for no step.
 func (s *session) watchSource(ctx context.Context) {
-	var measuredAt time.Time
+	var measuredAt, hastenedAt time.Time
 	for pause := time.Duration(0); source.Sleep(ctx, pause) == nil; {
 		began := time.Now()
 		// The session meets any failure here on its own, and reports it.
@@ -185,7 +185,11 @@ func (s *session) watchSource(ctx context.Context) {
 		if err == nil {
 			pause = max(watchInterval, 20*time.Since(began))
 		}
-		if err == nil && s.census.withdrawUnfit(ctx, s.source, found) {
+		// Some applications truncate or create tables all the time, and each step commits the changes of all others.
+		// Only a feed without a snapshot loses rows of a new table by the wait.
+		drifted := err == nil && s.census.withdrawUnfit(ctx, s.source, found)
+		if drifted && (s.config.Changes.Only || time.Since(hastenedAt) >= s.config.Flush.Interval) {
+			hastenedAt = time.Now()
 			s.post(func(l *letters) { l.drifted = true })
 		}
 		if time.Since(measuredAt) < usageInterval {

@@ -1,9 +1,11 @@
 package e2e
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -74,6 +76,24 @@ func TestAnAddressThatMovesToAnotherClusterChangesNeitherItNorTheLake(t *testing
 	require.NoError(t, writer.hasPrinted("other_server")())
 	require.Empty(t, other.replicationObjects())
 	l.requireExact()
+}
+
+func TestScratchTablesHastenOneCommitAnInterval(t *testing.T) {
+	forBothKinds(t, func(t *testing.T, src *source) {
+		l := newLake(src.createItems("items", 1)).configure("{flush: {interval_sec: 3600}, tables: {exclude: ['*.tmp_*']}}")
+		l.run("init")
+		writer := l.start()
+		src.run("UPDATE items SET n = 1;")
+		l.awaitExact()
+		before := l.manifest().Commit
+		for i := range 4 {
+			src.createItems(fmt.Sprint("tmp_", i), 1)
+			time.Sleep(2500 * time.Millisecond) // the source's tables are looked at every 2 seconds
+		}
+		l.await(func() error { return expect(l.manifest().Tables[src.table("tmp_0")] != nil, "no new table was seen") })
+		require.Equal(t, before+1, l.manifest().Commit)
+		writer.stop()
+	})
 }
 
 func TestAReloadThatFindsNoFreeSlotLeavesTheStreamAlone(t *testing.T) {
