@@ -79,6 +79,9 @@ func (d *draft) setStatus(name string, status manifest.Status, reason, try strin
 	if status != manifest.Loading {
 		entry.Staged = nil
 	}
+	if entry.DroppedIn = 0; status == manifest.Dropped {
+		entry.DroppedIn = d.m.Commit
+	}
 	return true
 }
 

@@ -1,6 +1,7 @@
 package exporter
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -9,6 +10,10 @@ import (
 )
 
 const reasonGone = "the source no longer has it"
+
+// maxBareNames bounds the entries of tables that are gone and were never exported. They are kept in case such a
+// table comes back under another name, but scratch tables would add to them for ever.
+const maxBareNames = 1000
 
 // noteDropped marks the tables that the source no longer has.
 func (r *reconciler) noteDropped(ctx context.Context, tables *survey) error {
@@ -35,7 +40,27 @@ func (r *reconciler) noteDropped(ctx context.Context, tables *survey) error {
 			r.drop(name, renamedTo[name])
 		}
 	}
+	r.d.forgetOldestNames(maxBareNames)
 	return nil
+}
+
+func (d *draft) forgetOldestNames(keep int) {
+	var bare []string
+	for name, entry := range d.m.Tables {
+		if entry.Status == manifest.Dropped && entry.Path == "" && !d.edited[name] {
+			bare = append(bare, name)
+		}
+	}
+	if len(bare) <= keep {
+		return
+	}
+	slices.SortFunc(bare, func(a, b string) int {
+		return cmp.Or(cmp.Compare(d.m.Tables[b].DroppedIn, d.m.Tables[a].DroppedIn), cmp.Compare(a, b))
+	})
+	for _, name := range bare[keep:] {
+		delete(d.m.Tables, name)
+	}
+	d.changed = true
 }
 
 // linger follows a table that is gone up to where the log shows that, if its changes are all that the lake has of it.

@@ -48,7 +48,7 @@ func (s *session) noteRenames(d *draft, got *received) {
 func (d *draft) remember(name string) *manifest.Table {
 	entry := d.edit(name)
 	if entry.Status == "" {
-		entry.Status, entry.Reason = manifest.Dropped, reasonGone
+		d.setStatus(name, manifest.Dropped, reasonGone, "")
 	}
 	return entry
 }

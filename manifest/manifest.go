@@ -149,6 +149,8 @@ type Table struct {
 	RetiredColumns []Column `json:"retired_columns,omitempty"`
 	// ExactUntil is the source's time up to which the data is complete, for a table that has stopped being active.
 	ExactUntil time.Time `json:"exact_until,omitzero"`
+	// DroppedIn is the commit that gave it the status Dropped.
+	DroppedIn int64 `json:"dropped_in,omitempty"`
 	// Damaged is set from when a file is found to be missing or corrupt until the table has been loaded again.
 	Damaged bool `json:"damaged,omitempty"`
 	// FailedAs digests the columns and types that a failed table had. It is loaded again once they differ.
