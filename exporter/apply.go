@@ -50,9 +50,7 @@ func (s *session) applyChanges(ctx context.Context, d *draft, got *received) err
 			s.updateOf(d, updates, name).changes.Batches = []*staging.Batch{batch}
 		}
 	}
-	for _, name := range d.endedFeeds {
-		s.updateOf(d, updates, name).endsFeed = true
-	}
+	s.addFeedEnds(d, updates)
 	s.addFeedExpiry(d, updates)
 	folded, err := s.addFolds(d, updates)
 	if err != nil {

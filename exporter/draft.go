@@ -21,8 +21,6 @@ type draft struct {
 	snapshots map[string]*newSnapshot
 	// mended has the base and current folders whose damaged files the commit replaces.
 	mended []string
-	// endedFeeds has the tables whose feeds end with a break.
-	endedFeeds []string
 	// refollow is set if the stream has to start again with other tables.
 	refollow bool
 	// reviewDue is set if the session has to end after the commit, for the next one to enforce the policy.

@@ -95,9 +95,6 @@ func (r *reconciler) drop(name, newName string) {
 		renamed := r.d.edit(name)
 		renamed.SourceID, renamed.Partitions = "", nil
 	}
-	if r.d.m.ChangesOnly && entry.Feed != nil {
-		r.d.endedFeeds = append(r.d.endedFeeds, name)
-	}
 	r.d.setStatus(name, manifest.Dropped, reason, "")
 	r.log.Info("a table is gone from the source", "table", name, "reason", reason)
 }

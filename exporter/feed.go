@@ -17,6 +17,16 @@ const (
 	feedListsAtLeast = 32
 )
 
+// addFeedEnds adds the tables that are no longer followed, whose feeds may lack their last changes.
+func (s *session) addFeedEnds(d *draft, updates map[string]*update) {
+	for name, entry := range d.m.Tables {
+		followed := entry.Status == manifest.Active || entry.Status == manifest.Loading
+		if s.config.Changes.Enabled && !followed && entry.Feed != nil && !entry.Feed.Ended && s.loads.damaged[name] == nil {
+			s.updateOf(d, updates, name).endsFeed = true
+		}
+	}
+}
+
 // addFeedExpiry adds the tables whose feeds have files past the retention.
 func (s *session) addFeedExpiry(d *draft, updates map[string]*update) {
 	for name, entry := range d.m.Tables {
@@ -78,7 +88,7 @@ func (s *session) extendFeed(ctx context.Context, m *manifest.Manifest, u *updat
 			return nil, err
 		}
 	}
-	feed.NextSeq, feed.RowCount = rows.NextSeq, 0
+	feed.NextSeq, feed.RowCount, feed.Ended = rows.NextSeq, 0, u.endsFeed || feed.Ended && u.load == nil
 	for _, list := range feed.Lists {
 		feed.RowCount += list.Rows
 	}

@@ -232,6 +232,8 @@ type Feed struct {
 	SchemaVersion int     `json:"schema_version"`
 	RowCount      int64   `json:"row_count"`
 	NextSeq       int64   `json:"next_seq"`
+	// Ended is set while its last row marks that the table is no longer followed.
+	Ended bool `json:"ended,omitempty"`
 	// Lists holds the files, oldest first.
 	Lists []FeedList `json:"lists"`
 }

@@ -131,6 +131,29 @@ func TestTheFeedSpellsOutEachChange(t *testing.T) {
 	require.NoError(t, oracle.Diff(all.rows("docs"), all.replay("docs", all.feed("docs"))))
 }
 
+func TestTheFeedOfATableThatIsNoLongerFollowedEndsWithABreak(t *testing.T) {
+	forBothKinds(t, func(t *testing.T, src *source) {
+		src.createItems("dropped", 1).createItems("renamed", 1).createItems("kept", 1)
+		src.runf("CREATE TABLE broken (id int PRIMARY KEY, v %s);", src.pick("numeric(5,2)", "date"))
+		l := newLake(src).configure("changes: {enabled: true}")
+		l.run("init")
+		src.run("UPDATE dropped SET n = 1; UPDATE renamed SET n = 1; UPDATE kept SET n = 1; DROP TABLE dropped; ALTER TABLE renamed RENAME TO other;" +
+			src.pick("INSERT INTO broken VALUES (1, 'NaN');", "SET sql_mode = ''; INSERT INTO broken VALUES (1, '2020-00-15');"))
+		for range 2 {
+			l.exits(1, "start --once")
+			for table, want := range map[string]string{"dropped": "ll", "renamed": "ll", "broken": "ll", "kept": "lu"} {
+				require.Equal(t, want, operations(l.feed(table)), table)
+			}
+		}
+
+		src.run("DELETE FROM broken;")
+		l.run("resync", src.table("broken"))
+		src.run("DROP TABLE broken;")
+		l.run("start", "--once")
+		require.Equal(t, "llll", operations(l.feed("broken")))
+	})
+}
+
 func TestTheFeedsRetentionBoundsIt(t *testing.T) {
 	t.Parallel()
 	src := newPostgres(t).createItems("items", 1)
