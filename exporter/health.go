@@ -24,7 +24,7 @@ type health struct {
 
 func (e *Exporter) newHealth() *health {
 	return &health{
-		log: e.log, tracker: e.tracker, value: manifest.Health{FlushInterval: e.config.Flush.Interval},
+		log: e.log, tracker: e.tracker, value: manifest.Health{FlushInterval: e.config.Flush.Interval, GlueDatabase: e.config.Catalog.Database},
 		troubles: map[string]string{}, loggedAt: map[string]time.Time{},
 	}
 }

@@ -72,7 +72,7 @@ func (e *Exporter) rememberCatalog(ctx context.Context, store objstore.Store, kn
 		return false, nil
 	}
 	if known.Database != "" && known.Database != wanted.Database {
-		e.log.Warn("the lake moves to another Glue database; its tables in the old one are no longer kept current", "old", known.Database, "new", wanted.Database)
+		e.log.Warn("the lake moves to another Glue database; its tables in the old one are no longer kept current, and cannot be read once their files are collected", "old", known.Database, "new", wanted.Database)
 	}
 	return true, cmp.Or(writeControl(ctx, store, manifest.CatalogKey, wanted), store.Sync(ctx))
 }

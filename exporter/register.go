@@ -1,10 +1,13 @@
 package exporter
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"time"
 
 	"github.com/lakefeed/lakefeed/catalog"
+	"github.com/lakefeed/lakefeed/internal/objstore"
 	"github.com/lakefeed/lakefeed/internal/problem"
 	"github.com/lakefeed/lakefeed/manifest"
 )
@@ -30,6 +33,9 @@ func (e *Exporter) Register(ctx context.Context) (result catalog.SyncResult, err
 	if wanted.Database == "" {
 		return result, problem.Usage("no catalog is configured").WithTry("add a catalog section with a database, or pass --glue DATABASE")
 	}
+	if err := cmp.Or(checkHive(wanted, !m.Settings.WithoutCurrent), checkMove(ctx, store, known, wanted)); err != nil {
+		return result, err
+	}
 	opened, err := e.openCatalog(ctx, wanted, store)
 	if err != nil {
 		return result, err
@@ -44,4 +50,26 @@ func (e *Exporter) Register(ctx context.Context) (result catalog.SyncResult, err
 		_, rememberErr = leaveRequest(ctx, store, request{Kind: auditRequest})
 	}
 	return result, errors.Join(err, rememberErr)
+}
+
+// checkHive refuses tables that would read an empty folder.
+func checkHive(c manifest.Catalog, keepsCurrent bool) error {
+	if c.Database == "" || c.Format != manifest.HiveFormat || keepsCurrent {
+		return nil
+	}
+	return problem.Usage("Hive tables in Glue database %s read current/, and the writer's storage.current is false", c.Database).
+		WithTry("current: true for the writer, or register the lake with table_format: iceberg")
+}
+
+// checkMove keeps a lake in the database that its running writer is configured for, whose tables would otherwise break.
+func checkMove(ctx context.Context, store objstore.Store, known, wanted manifest.Catalog) error {
+	if known.Database == "" || known.Database == wanted.Database {
+		return nil
+	}
+	lease, _, err := readControl[manifest.Lease](ctx, store, manifest.LeaseKey)
+	if err != nil || !lease.Live(time.Now()) || lease.Health.GlueDatabase != known.Database {
+		return err
+	}
+	return problem.Usage("a lake has one Glue database, and the running writer is configured for %s", known.Database).
+		WithTry("register in that one, or restart the writer with catalog.database: %s", wanted.Database)
 }

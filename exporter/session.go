@@ -127,6 +127,9 @@ func (s *session) open(ctx context.Context) (err error) {
 		return err
 	}
 	s.projector = s.newProjector(view)
+	if err := checkHive(s.projector.registered, s.config.Storage.Current); err != nil {
+		return err
+	}
 	s.janitor = s.newJanitor(view)
 	audit := inBackground(ctx, func(ctx context.Context) (leftovers, error) {
 		// verify reports what is wrong with the lake, so it does not mend it first.

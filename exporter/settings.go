@@ -23,7 +23,7 @@ func ruleDigest(table, column string) string {
 // digestSettings is for a configuration whose rules have been checked.
 func (p *planner) digestSettings() manifest.Settings {
 	check := p.policy.HashKeyCheck()
-	settings := manifest.Settings{Digest: scopeDigest(p.settings, check), HashKeyCheck: check}
+	settings := manifest.Settings{Digest: scopeDigest(p.settings, check), HashKeyCheck: check, WithoutCurrent: !p.settings.Storage.Current}
 	settings.Default = settings.Digest == scopeDigest(config.Default(), "") && len(p.settings.Tables.Types) == 0
 	for _, rule := range p.policy.AllColumnRules() {
 		settings.Rules = append(settings.Rules, ruleDigest(rule.Table, rule.Column))

@@ -14,6 +14,9 @@ type Lease struct {
 	Health Health        `json:"health,omitzero"`
 }
 
+// Live reports whether a writer holds the lease. It compares clocks, so no commit depends on it.
+func (l Lease) Live(now time.Time) bool { return l.Holder != "" && now.Sub(l.RenewedAt) <= l.TTL }
+
 // Health is what only a running writer knows.
 type Health struct {
 	// SourcePosition is where the source's log ends.
@@ -24,6 +27,8 @@ type Health struct {
 	RetainedBytes int64 `json:"retained_bytes,omitempty"`
 	// FlushInterval is the lag that the configuration allows for.
 	FlushInterval time.Duration `json:"flush_interval_ns,omitempty"`
+	// GlueDatabase is the one that the configuration names, if any.
+	GlueDatabase string `json:"glue_database,omitempty"`
 	// Error is why the writer is paused or has stopped.
 	Error string `json:"error,omitempty"`
 }

@@ -59,6 +59,8 @@ type Settings struct {
 	Digest string `json:"digest"`
 	// Default is set if those are all as they are without a file.
 	Default bool `json:"default,omitempty"`
+	// WithoutCurrent is set if the lake keeps no current folders.
+	WithoutCurrent bool `json:"without_current,omitempty"`
 	// HashKeyCheck tells one hash key from another without giving it away.
 	HashKeyCheck string `json:"hash_key_check,omitempty"`
 	// Rules has a digest of each column rule and type, all of which have matched a column.

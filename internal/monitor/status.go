@@ -89,7 +89,7 @@ func StatusOf(m *manifest.Manifest, lease manifest.Lease, p manifest.Projection,
 		InitPosition: m.Source.InitPosition, Position: m.Source.Position,
 		CaughtUpTo: caughtUpTo(m, lease.Health),
 		Writer: WriterStatus{
-			Live:    lease.Holder != "" && now.Sub(lease.RenewedAt) <= lease.TTL,
+			Live:    lease.Live(now),
 			Command: lease.Command, Host: lease.Host, RenewedAt: lease.RenewedAt, Error: lease.Health.Error,
 		},
 		ProjectedCommit: p.Commit, ConsistentAsOf: p.ConsistentAsOf,
