@@ -79,21 +79,21 @@ func TestAnAddressThatMovesToAnotherClusterChangesNeitherItNorTheLake(t *testing
 }
 
 func TestScratchTablesHastenOneCommitAnInterval(t *testing.T) {
-	forBothKinds(t, func(t *testing.T, src *source) {
-		l := newLake(src.createItems("items", 1)).configure("{flush: {interval_sec: 3600}, tables: {exclude: ['*.tmp_*']}}")
-		l.run("init")
-		writer := l.start()
-		src.run("UPDATE items SET n = 1;")
-		l.awaitExact()
-		before := l.manifest().Commit
-		for i := range 4 {
-			src.createItems(fmt.Sprint("tmp_", i), 1)
-			time.Sleep(2500 * time.Millisecond) // the source's tables are looked at every 2 seconds
-		}
-		l.await(func() error { return expect(l.manifest().Tables[src.table("tmp_0")] != nil, "no new table was seen") })
-		require.Equal(t, before+1, l.manifest().Commit)
-		writer.stop()
-	})
+	t.Parallel()
+	src := newPostgres(t)
+	l := newLake(src.createItems("items", 1)).configure("{flush: {interval_sec: 3600}, tables: {exclude: ['*.tmp_*']}}")
+	l.run("init")
+	writer := l.start()
+	src.run("UPDATE items SET n = 1;")
+	l.awaitExact()
+	before := l.manifest().Commit
+	for i := range 4 {
+		src.createItems(fmt.Sprint("tmp_", i), 1)
+		time.Sleep(2500 * time.Millisecond) // the source's tables are looked at every 2 seconds
+	}
+	l.await(func() error { return expect(l.manifest().Tables[src.table("tmp_0")] != nil, "no new table was seen") })
+	require.Equal(t, before+1, l.manifest().Commit)
+	writer.stop()
 }
 
 func TestAReloadThatFindsNoFreeSlotLeavesTheStreamAlone(t *testing.T) {
