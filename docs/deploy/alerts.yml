@@ -33,8 +33,8 @@ groups:
         labels: {severity: page}
         annotations:
           summary: "The source keeps {{ $value | humanize1024 }}B of log for {{ $labels.job }}."
-      - alert: LakefeedTableFailed
-        expr: lakefeed_table_status{status="failed"} == 1
+      - alert: LakefeedTableUnhealthy
+        expr: lakefeed_table_unhealthy == 1
         for: 1m
         labels: {severity: ticket}
         annotations:

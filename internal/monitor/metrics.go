@@ -81,8 +81,12 @@ func collectTables(out scrape, s Status) {
 		tables(float64(s.Count(status)), string(status))
 	}
 	status := out.gauge("table_status", "1 for the status of a table.", "table", "status")
+	unhealthy := out.gauge("table_unhealthy", "1 for a table that has failed, or whose data is damaged or no longer kept current.", "table")
 	for _, table := range s.Tables {
 		status(1, table.Name, string(table.Status))
+		if s.tableProblem(table, s.usualMaxLag()) != "" {
+			unhealthy(1, table.Name)
+		}
 	}
 }
 

@@ -96,6 +96,7 @@ func TestMetrics(t *testing.T) {
 		`rows_total{op="insert",table="public.orders"} 5`, `requests_total{op="put",service="s3"} 1`, "errors_total 1",
 		"loads 1", "loaded_rows_total 4", `tables{status="failed"} 1`, `tables{status="dropped"} 0`,
 		`table_status{status="failed",table="a.\"\n�"} 1`,
+		`table_unhealthy{table="a.\"\n�"} 1`,
 	} {
 		assert.Contains(t, text, "\nlakefeed_"+line+"\n")
 	}

@@ -181,10 +181,7 @@ const lagAllowance = 5 * time.Minute
 // Problems gives the reasons why the lake is unhealthy, if any. A fresh lake is healthy without a writer, as it is
 // between scheduled runs. With a maxLag of 0, a stream gets the default and a snapshot may have any age.
 func (s Status) Problems(maxLag time.Duration) (problems []string) {
-	limit := maxLag
-	if limit == 0 {
-		limit = lagAllowance + 2*s.flushInterval
-	}
+	limit := cmp.Or(maxLag, s.usualMaxLag())
 	if s.Writer.Error != "" {
 		problems = append(problems, "the writer reports: "+s.Writer.Error)
 	}
@@ -206,6 +203,8 @@ func (s Status) Problems(maxLag time.Duration) (problems []string) {
 	}
 	return problems
 }
+
+func (s Status) usualMaxLag() time.Duration { return lagAllowance + 2*s.flushInterval }
 
 // tableProblem says what is wrong with a table, or returns "".
 func (s Status) tableProblem(t TableStatus, limit time.Duration) string {

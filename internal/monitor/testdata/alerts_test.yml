@@ -24,7 +24,7 @@ tests:
       - {series: 'lakefeed_paused{job="lakefeed",instance="a"}', values: 1+0x20}
       - {series: 'lakefeed_retained_log_bytes{job="lakefeed",instance="a"}', values: 21474836480+0x20}
       - {series: 'lakefeed_projection_delay_seconds{job="lakefeed",instance="a"}', values: 900+0x20}
-      - {series: 'lakefeed_table_status{job="lakefeed",instance="a",table="public.fx",status="failed"}', values: 1+0x20}
+      - {series: 'lakefeed_table_unhealthy{job="lakefeed",instance="a",table="public.fx"}', values: 1+0x20}
     promql_expr_test:
       - expr: count by (alertname) (ALERTS{alertstate="firing"})
         eval_time: 15m
@@ -33,7 +33,7 @@ tests:
           - {labels: '{alertname="LakefeedPaused"}', value: 1}
           - {labels: '{alertname="LakefeedLagging"}', value: 1}
           - {labels: '{alertname="LakefeedRetainsMuchLog"}', value: 1}
-          - {labels: '{alertname="LakefeedTableFailed"}', value: 1}
+          - {labels: '{alertname="LakefeedTableUnhealthy"}', value: 1}
           - {labels: '{alertname="LakefeedCatalogBehind"}', value: 1}
     alert_rule_test:
       - alertname: LakefeedRetainsMuchLog
