@@ -12,7 +12,7 @@ var (
 	// ErrContinuity means that the log does not go on from the lake's position.
 	ErrContinuity = errors.New("the source's log does not continue the lake")
 	// ErrChanged means that a table has to be described again and read from a newer snapshot.
-	ErrChanged = errors.New("the table changed while it was being read")
+	ErrChanged = errors.New("the table was changed or locked while it was being read")
 	// ErrRowTooLarge means that a row is past rows.MaxBytes.
 	ErrRowTooLarge = fmt.Errorf("a row is larger than the limit of %d MiB", rows.MaxBytes>>20)
 )
