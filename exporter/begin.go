@@ -164,7 +164,7 @@ func (s *session) restart(d *draft, snapshotOnly bool) {
 			described.ID, entry.Source = "", &described
 		}
 		if otherServer {
-			entry.SourceID, entry.Partitions = "", nil
+			entry.SourceID, entry.Partitions = "", withoutIDs(entry.Partitions)
 		}
 		hasData = hasData || entry.HasData()
 	}

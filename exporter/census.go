@@ -19,7 +19,7 @@ type census struct {
 	snapshot source.Snapshot
 	// unwatched is set until the first step after a time in which the log was not followed.
 	unwatched bool
-	// reviewUntil is where the log ended when the session began with a new policy or a purge.
+	// reviewUntil is where the log ended when the session began with new rules or a purge, until the stream is there.
 	reviewUntil manifest.Position
 	// reconciled is set once the session has taken up the lake's tables.
 	reconciled bool

@@ -77,7 +77,7 @@ func (d *draft) setStatus(name string, status manifest.Status, reason, try strin
 	if status != manifest.Loading {
 		entry.Staged = nil
 	}
-	if entry.DroppedIn = 0; status == manifest.Dropped {
+	if entry.DroppedIn, entry.RenamedTo = 0, ""; status == manifest.Dropped {
 		entry.DroppedIn = d.m.Commit
 	}
 	return true
@@ -89,7 +89,7 @@ func (d *draft) purge(name string) {
 	*entry = manifest.Table{
 		Status: entry.Status, Reason: entry.Reason, Tags: entry.Tags, Path: entry.Path, SchemaVersion: entry.SchemaVersion,
 		SourceID: entry.SourceID, Likeness: entry.Likeness, OtherNames: entry.OtherNames, RenamedColumns: entry.RenamedColumns, Source: entry.Source,
-		RowsFrom: entry.RowsFrom, Partitions: entry.Partitions, Base: manifest.Copy{FirstNumber: entry.Base.FirstNumber + entry.Base.Files},
+		DroppedIn: entry.DroppedIn, RenamedTo: entry.RenamedTo, RowsFrom: entry.RowsFrom, Partitions: entry.Partitions, Base: manifest.Copy{FirstNumber: entry.Base.FirstNumber + entry.Base.Files},
 	}
 	if entry.Status == manifest.Active {
 		entry.Status, entry.Reason = manifest.Loading, "purged for a tighter policy"

@@ -21,8 +21,9 @@ func (r *reconciler) noteDropped(ctx context.Context, tables *survey) error {
 	for _, table := range tables.found {
 		name := table.FullName()
 		present[name] = true
-		if entry := r.d.m.Tables[name]; entry != nil {
-			for _, other := range entry.OtherNames {
+		for _, other := range cmp.Or(r.d.m.Tables[name], &manifest.Table{}).OtherNames {
+			// Another table may have had that name since.
+			if old := r.d.m.Tables[other]; old != nil && (old.SourceID == "" || old.SourceID == table.ID) {
 				renamedTo[other] = name
 			}
 		}
@@ -40,7 +41,10 @@ func (r *reconciler) noteDropped(ctx context.Context, tables *survey) error {
 			r.drop(name, renamedTo[name])
 		}
 	}
-	r.d.forgetOldestNames(maxBareNames)
+	// A request keeps the entries that it names.
+	if !slices.ContainsFunc(r.tasks, func(t *task) bool { return t.Tables != nil }) {
+		r.d.forgetOldestNames(maxBareNames)
+	}
 	return nil
 }
 
@@ -86,15 +90,18 @@ func (r *reconciler) linger(ctx context.Context, name string, found []*source.Ta
 
 func (r *reconciler) drop(name, newName string) {
 	r.leave(name)
-	entry, reason := r.d.m.Tables[name], reasonGone
-	if entry.Status == manifest.Dropped {
+	// One that was gone can come back under a new name, which then has to be the only one with its ID.
+	if entry := r.d.m.Tables[name]; entry.Status == manifest.Dropped && (newName == "" || entry.SourceID == "") {
 		return
 	}
+	reason := reasonGone
 	if newName != "" {
 		reason = "renamed to " + newName
-		renamed := r.d.edit(name)
-		renamed.SourceID, renamed.Partitions = "", nil
 	}
 	r.d.setStatus(name, manifest.Dropped, reason, "")
+	if newName != "" {
+		renamed := r.d.edit(name)
+		renamed.SourceID, renamed.Partitions, renamed.RenamedTo = "", nil, newName
+	}
 	r.log.Info("a table is gone from the source", "table", name, "reason", reason)
 }

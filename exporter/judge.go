@@ -19,6 +19,8 @@ type verdict struct {
 	reason, try string
 	plan        *plan
 	err         error
+	// hiddenPartition is set if the reason or the error is for one.
+	hiddenPartition bool
 }
 
 // judge applies the policy to a table, and plans it if it is included.
@@ -35,8 +37,9 @@ func (p *planner) judge(table *source.Table, a ancestry) verdict {
 	default:
 		if v.plan, v.err = p.plan(&table.SourceTable, table.Omitted, a); v.err == nil {
 			p.judgePartitions(&v)
+			v.hiddenPartition = v.err != nil || v.reason != ""
 		}
-		if v.err != nil || v.reason != "" {
+		if v.err != nil || v.hiddenPartition {
 			v.plan = nil
 		}
 	}

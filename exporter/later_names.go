@@ -42,15 +42,15 @@ func findLaterNames(m *manifest.Manifest, verdicts []verdict) map[string]laterNa
 	for _, v := range verdicts {
 		name, a := v.table.FullName(), v.ancestry
 		own := laterNames{}
-		if entry := m.Tables[name]; entry != nil && entry.Status != manifest.Excluded {
-			own.table = entry.RowsFrom
+		if entry := m.Tables[name]; entry != nil && holdsOwnRows(entry) {
+			own.table = namesKeptIn(entry).aliases()
 		}
 		for _, column := range v.table.Columns {
 			_, shown := a.namesOf(column.Name)
 			own.noteColumn(a.everyName(column, &v.table.SourceTable), shown)
 		}
 		earlier := slices.Clone(a.otherNames)
-		for _, partition := range v.table.Partitions {
+		for _, partition := range a.partitions {
 			earlier = append(earlier, byID[partition.ID]...)
 		}
 		present[name], heirs = own, append(heirs, heir{append([]string{name}, a.otherNames...), earlier, own.ofRetired})
@@ -61,7 +61,7 @@ func findLaterNames(m *manifest.Manifest, verdicts []verdict) map[string]laterNa
 			all[name] = own
 			continue
 		}
-		own := laterNames{table: slices.Clone(entry.RowsFrom)}
+		own := laterNames{table: slices.Concat(entry.RowsFrom, successors(m, entry))}
 		for _, column := range cmp.Or(m.Schemas[name], &manifest.Schema{}).Columns {
 			own.noteColumn(append([]string{column.Name}, column.FormerNames...), column.FormerNames)
 		}
@@ -81,4 +81,17 @@ func findLaterNames(m *manifest.Manifest, verdicts []verdict) map[string]laterNa
 		}
 	}
 	return all
+}
+
+// holdsOwnRows is false if an excluded table may have taken the name of the one that the files are from.
+func holdsOwnRows(entry *manifest.Table) bool {
+	return entry.Status != manifest.Excluded || entry.SourceID != "" && entry.Source != nil && entry.Source.ID == entry.SourceID
+}
+
+// successors follows a table from one rename to the next.
+func successors(m *manifest.Manifest, entry *manifest.Table) (names []string) {
+	for ; entry != nil && entry.RenamedTo != "" && !slices.Contains(names, entry.RenamedTo); entry = m.Tables[entry.RenamedTo] {
+		names = append(names, entry.RenamedTo)
+	}
+	return names
 }

@@ -16,7 +16,7 @@ var onlineCopy = regexp.MustCompile(`^_(.+?)_(?:gho|new|old|(?:\d{14}_)?del)$`)
 type lineages struct {
 	m    *manifest.Manifest
 	byID map[string]string
-	// parents has the tables that list a partition, by its ID.
+	// parents has the tables that list a partition, by its ID or else its name.
 	parents   map[string][]parent
 	foundByID map[string]*source.Table
 	// unwatched is set if renames may have gone unseen. vanished then has the tables that the source no longer has.
@@ -40,7 +40,8 @@ func newLineages(m *manifest.Manifest, found []*source.Table, unwatched bool) *l
 			l.byID[entry.SourceID] = name
 		}
 		for _, partition := range entry.Partitions {
-			l.parents[partition.ID] = append(l.parents[partition.ID], parent{name, partition})
+			key := cmp.Or(partition.ID, partition.Name)
+			l.parents[key] = append(l.parents[key], parent{name, partition})
 		}
 		if unwatched && entry.SourceID == "" && present[name] == nil && entry.Status != manifest.Dropped {
 			l.vanished = append(l.vanished, name)

@@ -31,15 +31,11 @@ func (l *lineages) followPartitions(a *ancestry, table *source.Table) {
 	present := map[string]bool{}
 	for _, partition := range table.Partitions {
 		present[partition.ID] = true
-		parents := l.parents[partition.ID]
-		if i := slices.IndexFunc(parents, func(p parent) bool { return p.name == own && !p.partition.Gone }); i >= 0 {
-			a.partitions = append(a.partitions, parents[i].partition)
-			continue
+		noted := manifest.Partition{ID: partition.ID, RowsFrom: l.rowsFrom(a, table, partition)}
+		if noted.RowsFrom != nil {
+			noted.Name = partition.Name
 		}
-		if former, ok := l.byID[partition.ID]; ok {
-			parents = append(slices.Clone(parents), parent{name: former})
-		}
-		a.partitions = append(a.partitions, manifest.Partition{ID: partition.ID, RowsFrom: without(l.leave(a, table, parents), "")})
+		a.partitions = append(a.partitions, noted)
 	}
 	for _, partition := range cmp.Or(l.m.Tables[own], &manifest.Table{}).Partitions {
 		if !present[partition.ID] && len(a.partitions) < len(present)+maxGonePartitions {
@@ -47,6 +43,18 @@ func (l *lineages) followPartitions(a *ancestry, table *source.Table) {
 			a.partitions = append(a.partitions, partition)
 		}
 	}
+}
+
+// rowsFrom returns the names that a partition's rows went by before it was attached to the table.
+func (l *lineages) rowsFrom(a *ancestry, table *source.Table, partition source.Partition) []string {
+	parents := slices.Concat(l.parents[partition.ID], l.parents[partition.Name])
+	if i := slices.IndexFunc(parents, func(p parent) bool { return p.name == l.byID[table.ID] && !p.partition.Gone }); i >= 0 {
+		return parents[i].partition.RowsFrom
+	}
+	if former, ok := l.byID[partition.ID]; ok {
+		parents = append(parents, parent{name: former})
+	}
+	return without(l.leave(a, table, parents), "")
 }
 
 // leave returns the names that a partition went by in its former parents, and gives the table those of their columns.
@@ -81,6 +89,30 @@ func (p *planner) judgePartitions(v *verdict) {
 			v.try = "detach the partition, or give both names the same rules"
 		}
 	}
+}
+
+// holdBack is for a table with a hidden partition, whose rows may be among the changes received.
+func (r *reconciler) holdBack(table *source.Table) {
+	name := table.FullName()
+	if batch := r.got.batches[name]; batch != nil {
+		batch.Close()
+		delete(r.got.batches, name)
+	}
+	// Rules have to follow its columns though it was never loaded.
+	if r.d.m.Tables[name].Source == nil {
+		r.d.edit(name).Source = &table.SourceTable
+	}
+}
+
+// withoutIDs returns what is worth knowing of partitions on another server, where they go by name.
+func withoutIDs(partitions []manifest.Partition) (named []manifest.Partition) {
+	for _, partition := range partitions {
+		if partition.Name != "" && !partition.Gone {
+			partition.ID = ""
+			named = append(named, partition)
+		}
+	}
+	return named
 }
 
 // hidesMore reports whether a pattern excludes a name, or treats a column more tightly than the verdict's plan does.

@@ -122,6 +122,9 @@ func (r *reconciler) settle(ctx context.Context, v verdict) error {
 	name := v.table.FullName()
 	r.census.settled[name] = v.table
 	r.describe(v)
+	if v.hiddenPartition {
+		r.holdBack(v.table)
+	}
 	f := r.followed[name]
 	switch {
 	case v.reason != "":

@@ -11,9 +11,14 @@ import (
 
 // scopeDigest covers what is published and how. Types are left out, since resync is the way to apply a new one.
 func scopeDigest(c *config.Config, hashKeyCheck string) string {
+	return manifest.Hash(fmt.Appendf(nil, "%q %q %q %v %v %v %q", c.Source.Schemas, rulesDigest(c), hashKeyCheck,
+		c.Changes, c.Storage.Base, c.Storage.Current, c.Storage.Compression))
+}
+
+// rulesDigest covers what is kept out of the lake.
+func rulesDigest(c *config.Config) string {
 	t := c.Tables
-	return manifest.Hash(fmt.Appendf(nil, "%q %q %q %q %q %v %q %q %v %v %v %q", c.Source.Schemas, t.Include, t.Exclude, t.Tags, t.ExcludedTags,
-		t.ExcludeUntagged, t.Columns, hashKeyCheck, c.Changes, c.Storage.Base, c.Storage.Current, c.Storage.Compression))
+	return manifest.Hash(fmt.Appendf(nil, "%q %q %q %q %v %q", t.Include, t.Exclude, t.Tags, t.ExcludedTags, t.ExcludeUntagged, t.Columns))
 }
 
 func ruleDigest(table, column string) string {

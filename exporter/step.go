@@ -36,13 +36,10 @@ func (s *session) step(ctx context.Context) error {
 		if err != nil {
 			return s.sourceFailed(ctx, err)
 		}
-		renamed := s.renamedBeforeReview(got)
 		if got, err = s.reconcile(ctx, d, tables, got); err != nil {
 			return err
 		}
-		if renamed {
-			s.reviewAgain(d, tables.verdicts)
-		}
+		s.continueReview(d, tables.verdicts, got)
 	}
 	if err := s.beginTasks(ctx, d); err != nil {
 		return err

@@ -16,12 +16,12 @@ import (
 func (s *session) enforcePolicy(ctx context.Context, d *draft, verdicts []verdict) (err error) {
 	var later map[string]laterNames
 	// A rename in the source alone is no reason to refuse a writer that restarts.
-	if s.PurgeExcluded || s.digestSettings().Digest != d.m.Settings.Digest {
+	if s.PurgeExcluded || rulesDigest(s.config) != d.m.ReviewedRules {
 		later = findLaterNames(d.m, verdicts)
-		if !s.census.unwatched {
-			if s.census.reviewUntil, err = s.source.Now(ctx); err != nil {
-				return err
-			}
+		if s.census.unwatched || !slices.ContainsFunc(verdicts, func(v verdict) bool { return v.table.ID == "" }) {
+			d.m.ReviewedRules = rulesDigest(s.config)
+		} else if s.census.reviewUntil, err = s.source.Now(ctx); err != nil {
+			return err
 		}
 	}
 	var findings []string
@@ -55,18 +55,24 @@ func (s *session) enforcePolicy(ctx context.Context, d *draft, verdicts []verdic
 // errReviewDue ends a session, since only the beginning of one enforces the policy.
 var errReviewDue = errors.New("the log has told of a rename that brings more of the lake's files under the policy")
 
-// renamedBeforeReview reports whether the log has told of renames that enforcePolicy could not yet see.
-func (s *session) renamedBeforeReview(got *received) bool {
-	return len(got.renames) > 0 && s.census.reviewUntil != "" && s.source.Includes(s.census.reviewUntil, got.lastTransaction)
-}
-
-// reviewAgain has the next session take the policy for a new one, if files are now known to be against it.
-func (s *session) reviewAgain(d *draft, verdicts []verdict) {
-	for name, later := range findLaterNames(d.m, verdicts) {
-		if entry := d.m.Tables[name]; (entry.HasData() || entry.Staged != nil) && s.forbiddenContent(d.m, name, later) != "" {
-			d.m.Settings.Digest, d.changed, d.reviewDue = "", true, true
-			return
+// continueReview finishes what enforcePolicy began where tables have no ID, so that only the log tells of the renames
+// from before the session.
+func (s *session) continueReview(d *draft, verdicts []verdict, got *received) {
+	until := s.census.reviewUntil
+	if until == "" {
+		return
+	}
+	if len(got.renames) > 0 && s.source.Includes(until, got.lastTransaction) {
+		for name, later := range findLaterNames(d.m, verdicts) {
+			if entry := d.m.Tables[name]; (entry.HasData() || entry.Staged != nil) && s.forbiddenContent(d.m, name, later) != "" {
+				d.changed, d.reviewDue = true, true
+				return
+			}
 		}
+	}
+	if s.source.Reached(got.position, until) {
+		digest := rulesDigest(s.config)
+		d.m.ReviewedRules, d.changed, s.census.reviewUntil = digest, d.changed || digest != d.m.ReviewedRules, ""
 	}
 }
 

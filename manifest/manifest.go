@@ -46,6 +46,8 @@ type Manifest struct {
 	// ChangesOnly marks a lake that holds feeds and no current state.
 	ChangesOnly bool     `json:"changes_only,omitempty"`
 	Settings    Settings `json:"settings,omitzero"`
+	// ReviewedRules digests the table and column rules that all files were last found to meet, under every name.
+	ReviewedRules string `json:"reviewed_rules,omitempty"`
 
 	Source  Source             `json:"source"`
 	Tables  map[string]*Table  `json:"tables"`
@@ -153,6 +155,8 @@ type Table struct {
 	ExactUntil time.Time `json:"exact_until,omitzero"`
 	// DroppedIn is the commit that gave it the status Dropped.
 	DroppedIn int64 `json:"dropped_in,omitempty"`
+	// RenamedTo is the name that a dropped table went on under.
+	RenamedTo string `json:"renamed_to,omitempty"`
 	// Damaged is set from when a file is found to be missing or corrupt until the table has been loaded again.
 	Damaged bool `json:"damaged,omitempty"`
 	// FailedAs digests the columns and types that a failed table had. It is loaded again once they differ.

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -119,6 +120,62 @@ func TestATableIsLeftOutWhileAHiddenOneIsAttachedToIt(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestATableWithAHiddenPartitionStaysOut(t *testing.T) {
+	t.Parallel()
+	const attach = "ALTER TABLE cards RENAME TO old; ALTER TABLE archive ATTACH PARTITION old DEFAULT;"
+	const archive = "CREATE TABLE archive (id int PRIMARY KEY, pan text) PARTITION BY RANGE (id);"
+	begin := func(t *testing.T) *lake {
+		t.Parallel()
+		src := newPostgres(t)
+		src.runf("CREATE TABLE cards (id int PRIMARY KEY, pan text); INSERT INTO cards VALUES (1, '%s');", secret)
+		return newLake(src)
+	}
+	t.Run("when its column is renamed", func(t *testing.T) {
+		l := begin(t).withRules(cardRules["an excluded column"])
+		for _, script := range []string{"", archive + attach, "ALTER TABLE archive RENAME pan TO number;", ""} {
+			l.src.run(script)
+			l.run("start", "--once")
+		}
+		require.Empty(t, l.filesHolding(secret))
+	})
+	t.Run("of a feed without a snapshot", func(t *testing.T) {
+		l := begin(t).withRules(cardRules["an excluded table"]).configure("changes: {only: true}")
+		l.src.run(archive + "CREATE TABLE first PARTITION OF archive FOR VALUES FROM (100) TO (200);")
+		l.run("init")
+		writer := l.start()
+		l.src.run("INSERT INTO archive VALUES (100, '');")
+		l.await(func() error { return expect(l.entry("archive").Feed.RowCount == 1, "the insert has not come") })
+		l.src.run("BEGIN;" + attach + "UPDATE archive SET id = id + 1; COMMIT;")
+		l.await(writer.hasPrinted("a table is left out"))
+		writer.stop()
+		l.run("start", "--once")
+		require.Empty(t, l.filesHolding(secret))
+	})
+	t.Run("on another server", func(t *testing.T) {
+		l := begin(t).withRules(cardRules["an excluded table"])
+		for _, script := range []string{"", archive + attach} {
+			l.src.run(script)
+			l.run("start", "--once")
+		}
+		l.run("teardown")
+		restored := ownPostgres(t, nil)
+		restored.runf(archive+"CREATE TABLE old PARTITION OF archive DEFAULT; INSERT INTO old VALUES (1, '%s');", secret)
+		l.connectTo(restored.url).run("init")
+		require.Equal(t, manifest.Excluded, l.entry("archive").Status)
+		require.Empty(t, l.filesHolding(secret))
+	})
+	t.Run("and is purged under its former name", func(t *testing.T) {
+		l := begin(t).withRules(cardRules["an excluded table"])
+		l.src.runf(archive+"CREATE TABLE first PARTITION OF archive FOR VALUES FROM (100) TO (200); INSERT INTO archive VALUES (100, '%s');", published)
+		for _, script := range []string{"", "ALTER TABLE archive RENAME TO store;", strings.Replace(attach, "archive", "store", 1)} {
+			l.src.run(script)
+			l.run("start", "--once")
+		}
+		l.withRules("exclude: ['*.cards', '*.archive']").run("start", "--once", "--purge-excluded")
+		require.Empty(t, l.filesHolding(published))
+	})
 }
 
 func TestATableThatFailedForAPartitionIsLoadedOnceThatIsGone(t *testing.T) {

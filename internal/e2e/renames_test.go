@@ -144,12 +144,38 @@ func TestAPurgeReachesEveryFormerNameOfADroppedTable(t *testing.T) {
 	forBothKinds(t, func(t *testing.T, src *source) {
 		src.runf("CREATE TABLE a (id int PRIMARY KEY, pan text); INSERT INTO a VALUES (1, '%s');", secret)
 		l := newLake(src)
-		for _, script := range []string{"", "ALTER TABLE a RENAME TO b;", "ALTER TABLE b RENAME TO c;", "DROP TABLE c;"} {
+		for _, script := range []string{"", "ALTER TABLE a RENAME TO b;", "ALTER TABLE b RENAME TO c;", "DROP TABLE c;", "CREATE TABLE c (id int PRIMARY KEY);"} {
 			src.run(script)
 			l.run("start", "--once")
 		}
 		l.withRules("exclude: ['*.c']").run("start", "--once", "--purge-excluded")
 		require.Empty(t, l.filesHolding(secret))
+	})
+}
+
+func TestATableThatComesBackUnderAHiddenNameStaysHidden(t *testing.T) {
+	t.Parallel()
+	src := newPostgres(t).createItems("loaded", 1)
+	l := newLake(src).withRules("exclude: ['*.cards']")
+	for _, script := range []string{
+		"", "CREATE SCHEMA away; ALTER TABLE loaded SET SCHEMA away;",
+		"ALTER TABLE away.loaded RENAME TO cards; ALTER TABLE away.cards SET SCHEMA public; UPDATE cards SET label = '" + secret + "';",
+		"ALTER TABLE cards RENAME TO wallet;",
+	} {
+		src.run(script)
+		l.run("start", "--once")
+	}
+	require.Empty(t, l.filesHolding(secret))
+}
+
+func TestTheEarlierRulesStartAgainAfterARefusal(t *testing.T) {
+	forBothKinds(t, func(t *testing.T, src *source) {
+		l := newLake(src.createItems("items", 1)).withRules("exclude: ['*.old_*']")
+		l.run("init")
+		src.run("ALTER TABLE items RENAME TO old_items;")
+		l.withRules("exclude: ['*.old_*', '*.other']").exits(1, "start --once", "restore the configuration")
+		l.withRules("exclude: ['*.old_*']").configure("changes: {enabled: true}").run("start", "--once")
+		require.Len(t, l.rows("items").Rows, 1)
 	})
 }
 
