@@ -45,11 +45,12 @@ test-engines:
 bench:
 	go run ./internal/bench $(ARGS)
 
+# The linter's cache holds paths, so one that checkouts share gives false findings.
 lint:
 	@unformatted=$$(gofmt -l $$(go list -tags engines -f '{{.Dir}}' ./...)); \
 		test -z "$$unformatted" || { echo "Run gofmt on: $$unformatted"; exit 1; }
 	go vet -tags engines ./...
-	golangci-lint run
+	GOLANGCI_LINT_CACHE=$(CURDIR)/.tools/lint-cache golangci-lint run
 
 # Every fuzz target, for FUZZTIME each.
 fuzz:
