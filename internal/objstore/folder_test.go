@@ -100,9 +100,14 @@ func TestFolderErrors(t *testing.T) {
 
 func TestFolderWritesSurviveThePruningOfTheirFolder(t *testing.T) {
 	root := t.TempDir()
+	// All open before any writes: a store neither makes nor removes a folder that it found there.
+	var stores []objstore.Store
+	for range 4 {
+		stores = append(stores, openFolder(t, filepath.Join(root, "lake")))
+	}
 	var group errgroup.Group
-	for writer := range 4 {
-		store, key := openFolder(t, filepath.Join(root, "lake")), fmt.Sprint("a/b/", writer)
+	for writer, store := range stores {
+		key := fmt.Sprint("a/b/", writer)
 		group.Go(func() (err error) {
 			for i := 0; i < 100 && err == nil; i++ {
 				if _, err = store.Put(t.Context(), key, strings.NewReader("x")); err == nil {
