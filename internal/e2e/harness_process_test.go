@@ -89,6 +89,15 @@ func (l *lake) run(args ...string) string {
 	return p.stdout.String()
 }
 
+// catchUpAfterEach runs each script in the source, and `start --once` after it.
+func (l *lake) catchUpAfterEach(scripts ...string) {
+	l.t.Helper()
+	for _, script := range scripts {
+		l.src.run(script)
+		l.run("start", "--once")
+	}
+}
+
 // exits requires a command to end with an exit code and to print the words, in any case. It returns all that was printed.
 func (l *lake) exits(code int, command string, words ...string) string {
 	l.t.Helper()

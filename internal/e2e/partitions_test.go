@@ -17,8 +17,23 @@ var cardRules = map[string]string{
 	"a hashed column":    "columns: {'*.cards': {pan: hash}}",
 }
 
+func forCardRules(t *testing.T, test func(t *testing.T, rules string)) {
+	t.Parallel()
+	for name, rules := range cardRules {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			test(t, rules)
+		})
+	}
+}
+
 func (l *lake) withRules(rules string) *lake {
 	return l.configure("tables: {%s, hash_key: %s}", rules, hashKey)
+}
+
+func (s *source) createCards() *source {
+	s.runf("CREATE TABLE cards (id int PRIMARY KEY, pan text); INSERT INTO cards VALUES (1, '%s');", secret)
+	return s
 }
 
 func (s *source) createPartitionedCards() *source {
@@ -32,26 +47,22 @@ func (s *source) createPartitionedCards() *source {
 }
 
 func TestADetachedPartitionStaysUnderItsTablesRules(t *testing.T) {
-	t.Parallel()
-	for name, rules := range cardRules {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			src := newPostgres(t).createPartitionedCards()
-			streamed, snapshots := newLake(src).withRules(rules), newLake(src).withRules(rules)
-			for _, script := range []string{
-				"", "ALTER TABLE cards RENAME pan TO number; ALTER TABLE cards ADD pan text; ALTER TABLE cards DETACH PARTITION early;",
-				"ALTER TABLE early DETACH PARTITION first; CREATE SCHEMA away; ALTER TABLE late SET SCHEMA away; ALTER TABLE cards DETACH PARTITION away.late;",
-				"DROP TABLE cards; ALTER TABLE away.late SET SCHEMA public;",
-			} {
-				src.run(script)
-				streamed.run("start", "--once")
-				snapshots.run("snapshot")
-				require.Empty(t, append(streamed.filesHolding(secret), snapshots.filesHolding(secret)...), "after: %s", script)
-			}
-			require.Equal(t, "the source no longer has it", streamed.entry("cards").Reason)
-			require.Equal(t, []string{"public.cards"}, streamed.entry("late").RowsFrom)
-		})
-	}
+	forCardRules(t, func(t *testing.T, rules string) {
+		src := newPostgres(t).createPartitionedCards()
+		streamed, snapshots := newLake(src).withRules(rules), newLake(src).withRules(rules)
+		for _, script := range []string{
+			"", "ALTER TABLE cards RENAME pan TO number; ALTER TABLE cards ADD pan text; ALTER TABLE cards DETACH PARTITION early;",
+			"ALTER TABLE early DETACH PARTITION first; CREATE SCHEMA away; ALTER TABLE late SET SCHEMA away; ALTER TABLE cards DETACH PARTITION away.late;",
+			"DROP TABLE cards; ALTER TABLE away.late SET SCHEMA public;",
+		} {
+			src.run(script)
+			streamed.run("start", "--once")
+			snapshots.run("snapshot")
+			require.Empty(t, append(streamed.filesHolding(secret), snapshots.filesHolding(secret)...), "after: %s", script)
+		}
+		require.Equal(t, "the source no longer has it", streamed.entry("cards").Reason)
+		require.Equal(t, []string{"public.cards"}, streamed.entry("late").RowsFrom)
+	})
 }
 
 func TestADetachedPartitionOfAPublishedTableIsPublished(t *testing.T) {
@@ -69,22 +80,15 @@ func TestADetachedPartitionOfAPublishedTableIsPublished(t *testing.T) {
 }
 
 func TestAnExchangedPartitionStaysUnderItsTablesRules(t *testing.T) {
-	t.Parallel()
-	for name, rules := range cardRules {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			src := newMySQL(t).createPartitionedCards()
-			src.run("CREATE TABLE archive (id int PRIMARY KEY, pan text);")
-			l := newLake(src).withRules(rules)
-			l.run("init")
-			src.run("ALTER TABLE cards EXCHANGE PARTITION early WITH TABLE archive;")
-			for _, script := range []string{"", "", "DROP TABLE cards;", ""} {
-				src.run(script)
-				l.run("start", "--once")
-			}
-			require.Empty(t, l.filesHolding(secret))
-		})
-	}
+	forCardRules(t, func(t *testing.T, rules string) {
+		src := newMySQL(t).createPartitionedCards()
+		src.run("CREATE TABLE archive (id int PRIMARY KEY, pan text);")
+		l := newLake(src).withRules(rules)
+		l.run("init")
+		src.run("ALTER TABLE cards EXCHANGE PARTITION early WITH TABLE archive;")
+		l.catchUpAfterEach("", "", "DROP TABLE cards;", "")
+		require.Empty(t, l.filesHolding(secret))
+	})
 }
 
 func TestATableIsLeftOutWhileAHiddenOneIsAttachedToIt(t *testing.T) {
@@ -100,7 +104,7 @@ func TestATableIsLeftOutWhileAHiddenOneIsAttachedToIt(t *testing.T) {
 				if origin == "detached" {
 					src.createPartitionedCards()
 				} else {
-					src.runf("CREATE TABLE cards (id int PRIMARY KEY, pan text); INSERT INTO cards VALUES (1, '%s');", secret)
+					src.createCards()
 				}
 				src.run("CREATE TABLE archive (id int PRIMARY KEY, pan text) PARTITION BY RANGE (id);")
 				l := newLake(src).withRules(rules)
@@ -128,16 +132,11 @@ func TestATableWithAHiddenPartitionStaysOut(t *testing.T) {
 	const archive = "CREATE TABLE archive (id int PRIMARY KEY, pan text) PARTITION BY RANGE (id);"
 	begin := func(t *testing.T) *lake {
 		t.Parallel()
-		src := newPostgres(t)
-		src.runf("CREATE TABLE cards (id int PRIMARY KEY, pan text); INSERT INTO cards VALUES (1, '%s');", secret)
-		return newLake(src)
+		return newLake(newPostgres(t).createCards())
 	}
 	t.Run("when its column is renamed", func(t *testing.T) {
 		l := begin(t).withRules(cardRules["an excluded column"])
-		for _, script := range []string{"", archive + attach, "ALTER TABLE archive RENAME pan TO number;", ""} {
-			l.src.run(script)
-			l.run("start", "--once")
-		}
+		l.catchUpAfterEach("", archive+attach, "ALTER TABLE archive RENAME pan TO number;", "")
 		require.Empty(t, l.filesHolding(secret))
 	})
 	t.Run("of a feed without a snapshot", func(t *testing.T) {
@@ -155,10 +154,7 @@ func TestATableWithAHiddenPartitionStaysOut(t *testing.T) {
 	})
 	t.Run("on another server", func(t *testing.T) {
 		l := begin(t).withRules(cardRules["an excluded table"])
-		for _, script := range []string{"", archive + attach} {
-			l.src.run(script)
-			l.run("start", "--once")
-		}
+		l.catchUpAfterEach("", archive+attach)
 		l.run("teardown")
 		restored := ownPostgres(t, nil)
 		restored.runf(archive+"CREATE TABLE old PARTITION OF archive DEFAULT; INSERT INTO old VALUES (1, '%s');", secret)
@@ -169,10 +165,7 @@ func TestATableWithAHiddenPartitionStaysOut(t *testing.T) {
 	t.Run("and is purged under its former name", func(t *testing.T) {
 		l := begin(t).withRules(cardRules["an excluded table"])
 		l.src.runf(archive+"CREATE TABLE first PARTITION OF archive FOR VALUES FROM (100) TO (200); INSERT INTO archive VALUES (100, '%s');", published)
-		for _, script := range []string{"", "ALTER TABLE archive RENAME TO store;", strings.Replace(attach, "archive", "store", 1)} {
-			l.src.run(script)
-			l.run("start", "--once")
-		}
+		l.catchUpAfterEach("", "ALTER TABLE archive RENAME TO store;", strings.Replace(attach, "archive", "store", 1))
 		l.withRules("exclude: ['*.cards', '*.archive']").run("start", "--once", "--purge-excluded")
 		require.Empty(t, l.filesHolding(published))
 	})
@@ -227,8 +220,7 @@ func TestAPurgeSparesTheTableThatAHiddenOneWasDetachedFrom(t *testing.T) {
 
 func TestATableThatIsPartitionedUnderItsOwnNameKeepsItsColumnRules(t *testing.T) {
 	t.Parallel()
-	src := newPostgres(t)
-	src.runf("CREATE TABLE cards (id int PRIMARY KEY, pan text); INSERT INTO cards VALUES (1, '%s');", secret)
+	src := newPostgres(t).createCards()
 	l := newLake(src).withRules(cardRules["a hashed column"])
 	l.run("init")
 	src.run(`ALTER TABLE cards RENAME TO old; CREATE TABLE cards (id int PRIMARY KEY, pan text) PARTITION BY RANGE (id);

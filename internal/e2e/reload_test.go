@@ -108,7 +108,7 @@ func TestTheNextRunFreesTheSlotOfAReloadThatWasKilled(t *testing.T) {
 	must(open.Exec("UPDATE public.items SET n = 1"))(t)
 	var abandoned []string
 	for range 2 {
-		writer := l.spawn("start", "--log-format", "json")
+		writer := l.start("--log-format", "json")
 		l.await(func() error {
 			slots := src.texts("SELECT slot_name FROM pg_replication_slots WHERE temporary")
 			if len(slots) != 1 || slices.Equal(slots, abandoned) {

@@ -118,7 +118,7 @@ func TestAPurgeReachesDataUnderItsFormerNames(t *testing.T) {
 		for _, seen := range []bool{false, true} {
 			t.Run(fmt.Sprintf("%s, seen before: %v", name, seen), func(t *testing.T) {
 				forBothKinds(t, func(t *testing.T, src *source) {
-					src.createItems("items", 1).runf("CREATE TABLE cards (id int PRIMARY KEY, pan text); INSERT INTO cards VALUES (1, '%s');", secret)
+					src.createItems("items", 1).createCards()
 					l, unwarned := newLake(src), newLake(src)
 					l.run("init")
 					unwarned.run("init")
@@ -144,10 +144,7 @@ func TestAPurgeReachesEveryFormerNameOfADroppedTable(t *testing.T) {
 	forBothKinds(t, func(t *testing.T, src *source) {
 		src.runf("CREATE TABLE a (id int PRIMARY KEY, pan text); INSERT INTO a VALUES (1, '%s');", secret)
 		l := newLake(src)
-		for _, script := range []string{"", "ALTER TABLE a RENAME TO b;", "ALTER TABLE b RENAME TO c;", "DROP TABLE c;", "CREATE TABLE c (id int PRIMARY KEY);"} {
-			src.run(script)
-			l.run("start", "--once")
-		}
+		l.catchUpAfterEach("", "ALTER TABLE a RENAME TO b;", "ALTER TABLE b RENAME TO c;", "DROP TABLE c;", "CREATE TABLE c (id int PRIMARY KEY);")
 		l.withRules("exclude: ['*.c']").run("start", "--once", "--purge-excluded")
 		require.Empty(t, l.filesHolding(secret))
 	})
@@ -157,14 +154,11 @@ func TestATableThatComesBackUnderAHiddenNameStaysHidden(t *testing.T) {
 	t.Parallel()
 	src := newPostgres(t).createItems("loaded", 1)
 	l := newLake(src).withRules("exclude: ['*.cards']")
-	for _, script := range []string{
+	l.catchUpAfterEach(
 		"", "CREATE SCHEMA away; ALTER TABLE loaded SET SCHEMA away;",
-		"ALTER TABLE away.loaded RENAME TO cards; ALTER TABLE away.cards SET SCHEMA public; UPDATE cards SET label = '" + secret + "';",
+		"ALTER TABLE away.loaded RENAME TO cards; ALTER TABLE away.cards SET SCHEMA public; UPDATE cards SET label = '"+secret+"';",
 		"ALTER TABLE cards RENAME TO wallet;",
-	} {
-		src.run(script)
-		l.run("start", "--once")
-	}
+	)
 	require.Empty(t, l.filesHolding(secret))
 }
 
