@@ -11,8 +11,11 @@ import (
 // routineCompactionDue reports whether the writer should compact without being asked.
 func (s *session) routineCompactionDue(m *manifest.Manifest) bool {
 	streams := (s.goal == untilStopped || s.goal == untilCaughtUp) && m.Phase == manifest.Streaming
-	underWay := slices.ContainsFunc(s.tasks, func(t *task) bool { return t.Kind == compactRequest })
-	return streams && !underWay && time.Since(m.CompactedAt) >= compactEvery
+	return streams && !s.compactionUnderWay() && time.Since(m.CompactedAt) >= compactEvery
+}
+
+func (s *session) compactionUnderWay() bool {
+	return slices.ContainsFunc(s.tasks, func(t *task) bool { return t.Kind == compactRequest })
 }
 
 // foldedFor reports whether the last full fold covers what a task waits for.

@@ -89,7 +89,8 @@ func (d *draft) purge(name string) {
 	*entry = manifest.Table{
 		Status: entry.Status, Reason: entry.Reason, Tags: entry.Tags, Path: entry.Path, SchemaVersion: entry.SchemaVersion,
 		SourceID: entry.SourceID, Likeness: entry.Likeness, OtherNames: entry.OtherNames, RenamedColumns: entry.RenamedColumns, Source: entry.Source,
-		DroppedIn: entry.DroppedIn, RenamedTo: entry.RenamedTo, RowsFrom: entry.RowsFrom, Partitions: entry.Partitions, Base: manifest.Copy{FirstNumber: entry.Base.FirstNumber + entry.Base.Files},
+		DroppedIn: entry.DroppedIn, RenamedTo: entry.RenamedTo, RowsFrom: entry.RowsFrom, Partitions: entry.Partitions,
+		Base: manifest.Copy{FirstNumber: entry.Base.FirstNumber + entry.Base.Files},
 	}
 	if entry.Status == manifest.Active {
 		entry.Status, entry.Reason = manifest.Loading, "purged for a tighter policy"

@@ -19,9 +19,12 @@ const (
 
 // addFeedEnds adds the tables that are no longer followed, whose feeds may lack their last changes.
 func (s *session) addFeedEnds(d *draft, updates map[string]*update) {
+	if !s.config.Changes.Enabled {
+		return
+	}
 	for name, entry := range d.m.Tables {
 		followed := entry.Status == manifest.Active || entry.Status == manifest.Loading
-		if s.config.Changes.Enabled && !followed && entry.Feed != nil && !entry.Feed.Ended && s.loads.damaged[name] == nil {
+		if !followed && entry.Feed != nil && !entry.Feed.Ended && s.loads.damaged[name] == nil {
 			s.updateOf(d, updates, name).endsFeed = true
 		}
 	}

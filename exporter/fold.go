@@ -113,8 +113,10 @@ func bytesOf(batches []*staging.Batch) (bytes int64) {
 // commit the changes that came meanwhile, and those can make the parts stale again without end.
 func (s *session) foldWantsStep() bool {
 	job := s.folds.job
-	waits := func(t *task) bool { return t.Kind == compactRequest || s.wantFoldNow(s.m, s.m.TableNames()) }
-	return job != nil && closed(job.done) && (job.full != nil || s.tasksWantFold() || slices.ContainsFunc(s.tasks, waits))
+	if job == nil || !closed(job.done) {
+		return false
+	}
+	return job.full != nil || s.compactionUnderWay() || s.tasksWantFold() || len(s.tasks) > 0 && s.wantFoldNow(s.m, s.m.TableNames())
 }
 
 func (s *session) takeInFold(d *draft, updates map[string]*update) (*fullFold, error) {

@@ -58,9 +58,15 @@ func newReceived(position manifest.Position, asOf time.Time) *received {
 func (r *received) halts() bool { return r.outdated || len(r.reshaped)+len(r.renames) > 0 }
 
 func (r *received) close() {
-	for name, batch := range r.batches {
+	for name := range r.batches {
+		r.discard(name)
+	}
+}
+
+func (r *received) discard(table string) {
+	if batch := r.batches[table]; batch != nil {
 		batch.Close()
-		delete(r.batches, name)
+		delete(r.batches, table)
 	}
 }
 

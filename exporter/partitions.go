@@ -94,10 +94,7 @@ func (p *planner) judgePartitions(v *verdict) {
 // holdBack is for a table with a hidden partition, whose rows may be among the changes received.
 func (r *reconciler) holdBack(table *source.Table) {
 	name := table.FullName()
-	if batch := r.got.batches[name]; batch != nil {
-		batch.Close()
-		delete(r.got.batches, name)
-	}
+	r.got.discard(name)
 	// Rules have to follow its columns though it was never loaded.
 	if r.d.m.Tables[name].Source == nil {
 		r.d.edit(name).Source = &table.SourceTable

@@ -133,10 +133,7 @@ func (r *reconciler) settle(ctx context.Context, v verdict) error {
 		}
 		r.leave(name)
 	case v.err != nil:
-		r.fail(r.d, name, v.err)
-		if f != nil {
-			r.d.edit(name).FailedAs = "" // the next verdict decides, though the columns stay the same
-		}
+		r.markFailed(r.d, name, v.err)
 	case f != nil:
 		return r.followDrift(ctx, v, f)
 	case r.shouldFollow(r.d, v):
@@ -239,14 +236,20 @@ func (s *session) reload(d *draft, name, reason string) {
 	delete(s.census.settled, name)
 }
 
-// fail stops following a table until something about it changes. It keeps its last good data.
-func (s *session) fail(d *draft, name string, cause error) {
+// markFailed stops following a table until the next verdict with a plan. It keeps its last good data.
+func (s *session) markFailed(d *draft, name string, cause error) {
 	reason, try := problem.Explain(cause)
 	if d.setStatus(name, manifest.Failed, reason, try) {
 		s.tracker.CountError()
 		s.log.Error("a table has failed", "table", name, "reason", reason, "try", try)
 	}
+	s.leave(name)
+}
+
+// fail is markFailed for a fault that the same plan would meet again, so only another one takes the table up.
+func (s *session) fail(d *draft, name string, cause error) {
+	s.markFailed(d, name, cause)
 	if f := s.followed[name]; f != nil {
-		f.leaving, d.edit(name).FailedAs = true, f.plan.digest()
+		d.edit(name).FailedAs = f.plan.digest()
 	}
 }

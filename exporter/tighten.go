@@ -16,10 +16,10 @@ import (
 func (s *session) enforcePolicy(ctx context.Context, d *draft, verdicts []verdict) (err error) {
 	var later map[string]laterNames
 	// A rename in the source alone is no reason to refuse a writer that restarts.
-	if s.PurgeExcluded || rulesDigest(s.config) != d.m.ReviewedRules {
+	if rules := rulesDigest(s.config); s.PurgeExcluded || rules != d.m.ReviewedRules {
 		later = findLaterNames(d.m, verdicts)
 		if s.census.unwatched || !slices.ContainsFunc(verdicts, func(v verdict) bool { return v.table.ID == "" }) {
-			d.m.ReviewedRules = rulesDigest(s.config)
+			d.m.ReviewedRules = rules
 		} else if s.census.reviewUntil, err = s.source.Now(ctx); err != nil {
 			return err
 		}

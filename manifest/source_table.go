@@ -23,8 +23,9 @@ func (t *SourceTable) FullName() string { return t.Schema + "." + t.Name }
 // Partition is one that a table has, or has lately had.
 type Partition struct {
 	ID string `json:"id"`
-	// RowsFrom has the names of the tables that it was, or was a part of, before. Name is set only beside it.
-	Name     string   `json:"name,omitempty"`
+	// Name is set only beside RowsFrom, to find that again on another server.
+	Name string `json:"name,omitempty"`
+	// RowsFrom has the names of the tables that it was, or was a part of, before.
 	RowsFrom []string `json:"rows_from,omitempty"`
 	Gone     bool     `json:"gone,omitempty"`
 }
